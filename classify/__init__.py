@@ -1,0 +1,1 @@
+"""Crop growth stages from NDVI patches and RGB photos."""

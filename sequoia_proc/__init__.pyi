@@ -1,0 +1,19 @@
+from .cameras import read_frame as read_frame
+from .cameras import read_pixels as read_pixels
+from .errors import CalibrationError as CalibrationError
+from .errors import FrameError as FrameError
+from .errors import InputError as InputError
+from .errors import OutputError as OutputError
+from .indices import INDICES as INDICES
+from .indices import compute_index as compute_index
+from .jobs.demo import demo as demo
+from .jobs.inspection import inspect as inspect
+from .jobs.process import index as index
+from .jobs.process import ndvi as ndvi
+from .jobs.process import reflectance as reflectance
+from .progress import show_progress as show_progress
+from .raster import Raster as Raster
+from .raster import read_raster as read_raster
+from .raster import write_raster as write_raster
+
+__version__: str

@@ -1,0 +1,62 @@
+"""Camera files to frozen, typed values. The only package that knows the name of a tag."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from sequoia_proc.arrays import Array
+from sequoia_proc.cameras import sequoia
+from sequoia_proc.cameras.frame import Frame
+from sequoia_proc.cameras.tags import COPY_AGAIN, Tags, open_page, read_tags
+from sequoia_proc.choices import PathLike
+from sequoia_proc.errors import FrameError
+
+_READERS: dict[str, Callable[[Tags], Frame]] = {"parrot": sequoia.read}
+
+
+class NotRawError(FrameError):
+    """A sound TIFF that is no raw frame: a map, or one of our own outputs."""
+
+
+def read_frame(path: PathLike) -> Frame:
+    """Read what a raw band file says about itself. Its pixels are left on disk."""
+    tags = read_tags(Path(path))
+    if "GDAL_METADATA" in tags or "GeoKeyDirectoryTag" in tags:
+        raise NotRawError(f"{path} is a processed raster. Give the folder of raw frames.")
+    if "Make" not in tags:
+        raise FrameError(f"{path} has no camera tags; an editor may have saved it. {COPY_AGAIN}")
+    reader = _READERS.get(tags.text("Make").lower())
+    if reader is None:
+        raise FrameError(
+            f"{path} is from a camera by {tags.text('Make')}, which is not supported. "
+            "Move it out of the flight folder."
+        )
+    return reader(tags)
+
+
+def read_frames(paths: Iterable[Path]) -> tuple[list[Frame], dict[Path, FrameError]]:
+    """Read many files: the frames, and what is wrong with each of the rest."""
+    frames: list[Frame] = []
+    faults: dict[Path, FrameError] = {}
+    for path in paths:
+        try:
+            frames.append(read_frame(path))
+        except FrameError as error:
+            faults[path] = type(error)(str(error))  # without the traceback, which holds the tags
+    borrowers = [path for path in faults if isinstance(faults[path], sequoia.NoSensorModelError)]
+    lenders = {(frame.camera, frame.band): frame.path for frame in frames} if borrowers else {}
+    for path in borrowers:
+        try:
+            frames.append(sequoia.read_with_borrowed_model(read_tags(path), lenders))
+            del faults[path]
+        except FrameError as error:
+            faults[path] = error
+    return frames, faults
+
+
+def read_pixels(frame: Frame) -> Array:
+    """The stored counts, unrotated: lens and vignetting tags refer to this array."""
+    with open_page(frame.path) as page:
+        if page.shape != frame.optics.shape or page.dtype not in ("uint8", "uint16"):
+            raise FrameError(f"{frame.path} does not hold one band of raw counts. {COPY_AGAIN}")
+        pixels: Array = page.asarray()
+    return pixels

@@ -1,0 +1,108 @@
+"""What one band file says about itself, as frozen values that are the same for every maker.
+
+x is the column and y the row of the stored array, with (0, 0) at the centre of the first pixel.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from sequoia_proc.arrays import Array
+
+Triple = tuple[float, float, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Camera:
+    make: str
+    model: str
+    serial: str
+    absolute: bool = False  # its light sensor and its images share an absolute scale
+
+    @property
+    def name(self) -> str:
+        return f"{self.make} {self.model}"
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    latitude: float
+    longitude: float
+    altitude_m: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class FisheyeLens:
+    """Radius as a polynomial of the ray's angle (1 at 90°), then an affine map to pixels."""
+
+    polynomial: tuple[float, ...]
+    affine: tuple[float, ...]
+    centre: tuple[float, float]
+
+
+Lens = FisheyeLens
+
+
+@dataclass(frozen=True, slots=True)
+class Optics:
+    """One band's geometry. `rig_deg` turns its rays into the rig's; `turned` is upside down."""
+
+    shape: tuple[int, int]
+    lens: Lens
+    rig_deg: Triple
+    turned: bool
+
+
+@dataclass(frozen=True, slots=True)
+class PolynomialVignetting:
+    """Fall-off as the sum of c (x / width)^i (y / height)^j over `terms` of (i, j, c)."""
+
+    terms: tuple[tuple[int, int, float], ...]
+
+
+Vignetting = PolynomialVignetting
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """radiance = (pixel - black) * scale / vignetting, in the counts of the stored pixels."""
+
+    black: float
+    model_black: float
+    saturation: int
+    scale: float
+    vignetting: Vignetting
+    exposure_s: float
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sunshine:
+    """Light-sensor records, scaled so that reflectance is about pi * radiance / irradiance.
+
+    `offset_s` is the time of each record less that of the exposure. `angles_deg` holds the
+    sensor's yaw, pitch and roll, NaN where they are unknown.
+    """
+
+    offset_s: Array
+    irradiance: Array
+    angles_deg: Array
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """One band of one capture. `time` is UTC once the camera has had a GPS fix."""
+
+    path: Path
+    camera: Camera
+    band: str
+    capture_id: str
+    run_id: str
+    time: datetime
+    uptime_s: float | None
+    position: Position | None
+    attitude_deg: Triple | None
+    optics: Optics
+    response: Response
+    sunshine: Sunshine | None
+    is_panel: bool
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,63 @@
+"""Tags of Pix4D's `Camera` namespace, which several makers write."""
+
+import re
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import TypeVar
+
+from sequoia_proc.cameras.frame import PolynomialVignetting, Triple
+from sequoia_proc.cameras.tags import Tags
+from sequoia_proc.choices import BANDS
+
+Shared = TypeVar("Shared", bound=Hashable)
+
+_BAND_BY_LETTERS = {name.replace("_", ""): name for name in BANDS}
+_MAX_EXPONENT = 12
+_UPSIDE_DOWN = 3
+
+
+def shared(value: Shared) -> Shared:
+    """One object for equal values, so that a long flight holds each lens once."""
+    first: Shared = _first_seen(value)  # type: ignore[assignment]
+    return first
+
+
+@lru_cache(maxsize=256)
+def _first_seen(value: Hashable) -> Hashable:
+    return value
+
+
+def band(tags: Tags) -> str:
+    name = _BAND_BY_LETTERS.get(re.sub(r"[\s_-]", "", tags.text("Camera:BandName").lower()))
+    if name is None:
+        raise tags.fault("Camera:BandName")
+    return name
+
+
+def angles(tags: Tags, prefix: str) -> Triple:
+    return tags.number(f"{prefix}Yaw"), tags.number(f"{prefix}Pitch"), tags.number(f"{prefix}Roll")
+
+
+def mounting(tags: Tags) -> tuple[Triple, bool]:
+    """The band's angles in the rig, and whether its image is stored upside down."""
+    has_angles = "Camera:RigRelatives" in tags
+    rig = tags.triple("Camera:RigRelatives") if has_angles else (0.0, 0.0, 0.0)
+    return rig, tags.values.get("Orientation") == _UPSIDE_DOWN
+
+
+def is_panel(tags: Tags) -> bool:
+    return tags.text("Camera:CalibrationPicture", "0") in ("1", "2")
+
+
+def polynomial_vignetting(tags: Tags) -> PolynomialVignetting:
+    coefficients = tags.numbers("Camera:VignettingPolynomial2D")
+    powers = tags.numbers("Camera:VignettingPolynomial2DName", 2 * len(coefficients))
+    if min(powers) < 0 or max(powers) > _MAX_EXPONENT:
+        raise tags.fault("Camera:VignettingPolynomial2DName")
+    return _vignetting(powers, coefficients)
+
+
+@lru_cache(maxsize=64)
+def _vignetting(powers: tuple[float, ...], coefficients: tuple[float, ...]) -> PolynomialVignetting:
+    terms = zip(map(int, powers[::2]), map(int, powers[1::2]), coefficients, strict=True)
+    return PolynomialVignetting(tuple(terms))

@@ -1,0 +1,28 @@
+"""The `sequoia-proc` command. Options and messages only; heavy packages load on first use."""
+
+import click
+
+from sequoia_proc.cli import demo, flights, inspection
+from sequoia_proc.cli.shell import Program
+from sequoia_proc.version import __version__
+
+
+@click.group(cls=Program)
+@click.version_option(__version__)
+def main() -> None:
+    """Turn raw multispectral drone frames into NDVI that can be trusted.
+
+    \b
+    Example:
+      sequoia-proc ndvi flight_dir/
+    """
+
+
+for command in (
+    demo.demo,
+    inspection.inspect,
+    flights.ndvi,
+    flights.index,
+    flights.reflectance,
+):
+    main.add_command(command)

@@ -1,0 +1,134 @@
+"""The commands that read raw frames: `ndvi`, `index` and `reflectance`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+import sequoia_proc
+from sequoia_proc.choices import BlackLevel, CalibrationMode
+from sequoia_proc.cli.shell import PATH, combined, counted, finish, output_option, workers_option
+from sequoia_proc.indices import INDICES
+from sequoia_proc.jobs.options import Settings
+
+if TYPE_CHECKING:
+    from sequoia_proc.jobs.process import RunResult
+
+_SCALE_WARNINGS = {
+    "relative": " Levels are relative: ratio indices hold, reflectances do not.",
+    "uncalibrated": " UNCALIBRATED: do not compare these values with any others.",
+}
+
+flights_argument = click.argument(
+    "flights", metavar="FLIGHT...", nargs=-1, required=True, type=PATH
+)
+calibration_options = combined(
+    click.option(
+        "--calibration",
+        type=click.Choice(get_args(CalibrationMode), case_sensitive=False),
+        default=Settings.calibration,
+        help="What tells the light from the crop. auto takes the best that the flight has.",
+    ),
+    click.option(
+        "--panel-reflectance",
+        metavar="BAND=VALUE,...",
+        help="The panel's reflectance, such as red=0.73,nir=0.68, or one value for all bands.",
+    ),
+    click.option(
+        "--panel", type=PATH, multiple=True, help="A panel capture, or a folder of them, to use."
+    ),
+    click.option(
+        "--panel-region",
+        metavar="[CAPTURE=]X,Y,W,H",
+        multiple=True,
+        help="Pixels well inside the panel, on the green image as a viewer shows it.",
+    ),
+)
+processing_options = combined(
+    calibration_options,
+    click.option(
+        "--black-level",
+        type=click.Choice(get_args(BlackLevel)),
+        default=Settings.black_level,
+        help="Subtract each frame's own black level, or the fixed one of Parrot's formula.",
+    ),
+    click.option(
+        "--sunshine-smoothing",
+        metavar="SECONDS",
+        type=click.FloatRange(0, 60),
+        default=Settings.sunshine_smoothing,
+        help="How widely the sunshine records are smoothed; 0 for not at all.",
+    ),
+    click.option("--compress", is_flag=True, help="A fifth smaller, and several times slower."),
+    workers_option,
+)
+
+
+@click.command()
+@flights_argument
+@output_option("ndvi")
+@processing_options
+def ndvi(flights: tuple[Path, ...], output: Path, **options: Any) -> None:
+    """Turn raw frames into NDVI rasters.
+
+    \b
+    Example:
+      sequoia-proc ndvi flight_dir/ --panel-reflectance red=0.73,nir=0.68
+    """
+    _close(sequoia_proc.ndvi(flights, output, **options))
+
+
+@click.command()
+@click.argument("name", type=click.Choice(list(INDICES), case_sensitive=False))
+@flights_argument
+@output_option(None, "the index's name")
+@processing_options
+def index(name: str, flights: tuple[Path, ...], output: Path | None, **options: Any) -> None:
+    """Turn raw frames into another vegetation index.
+
+    \b
+    Example:
+      sequoia-proc index ndre flight_dir/
+    """
+    _close(sequoia_proc.index(name, flights, output, **options))
+
+
+@click.command()
+@flights_argument
+@output_option("reflectance")
+@processing_options
+def reflectance(flights: tuple[Path, ...], output: Path, **options: Any) -> None:
+    """Turn raw frames into registered band stacks.
+
+    \b
+    Example:
+      sequoia-proc reflectance flight_dir/
+    """
+    _close(sequoia_proc.reflectance(flights, output, **options))
+
+
+def describe_run(result: RunResult) -> None:
+    for flight in result.flights:
+        others = "".join(f", {n} {status}" for status, n in flight.counts.items() if status != "ok")
+        done = flight.counts.get("ok", 0)
+        click.echo(f"{flight.name}: {flight.camera}, {counted(done, 'capture')} ok{others}")
+        warning = _SCALE_WARNINGS.get(flight.scale, "")
+        click.echo(f"  Calibration: {flight.calibration} ({flight.reason}).{warning}")
+        if flight.registration_px is None:
+            click.echo("  Registration: not checked, as the images hold too little texture.")
+        else:
+            click.echo(f"  Registration: bands agree to {flight.registration_px:.2f} px.")
+        if flight.median is not None and result.product in INDICES:
+            click.echo(f"  Median {result.product.upper()}: {flight.median:.2f}")
+        click.echo(f"  Wrote {flight.folder}")
+
+
+def _close(result: RunResult) -> None:
+    describe_run(result)
+    notes = [*result.notes, *(note for flight in result.flights for note in flight.notes)]
+    failures = [reason for flight in result.flights for reason in flight.failures]
+    finish(
+        f"open {result.flights[0].folder / 'captures.csv'}", notes, [*result.left_out, *failures]
+    )

@@ -1,0 +1,46 @@
+"""The `inspect` command."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+import sequoia_proc
+from sequoia_proc.cli.flights import calibration_options, flights_argument
+from sequoia_proc.cli.shell import counted, finish, quoted
+
+
+@click.command()
+@flights_argument
+@click.option("--json", "as_json", is_flag=True, help="Print the same as JSON.")
+@calibration_options
+def inspect(flights: tuple[Path, ...], as_json: bool, **options: Any) -> None:
+    """Say what is on a card and how it can be calibrated.
+
+    \b
+    Example:
+      sequoia-proc inspect flight_dir/
+    """
+    found = sequoia_proc.inspect(flights, **options)
+    if as_json:
+        click.echo(json.dumps(asdict(found), indent=1))
+        return finish(None, left_out=found.unreadable)
+    for flight in found.flights:
+        incomplete = f", {flight.incomplete} incomplete" if flight.incomplete else ""
+        chosen = f"uses {flight.calibration}" if flight.calibration else "stops"
+        lines = (
+            f"{flight.name}: {flight.camera} {flight.serial}",
+            f"{counted(flight.captures, 'capture')}{incomplete} over {flight.duration_s:.0f} s, "
+            f"from {flight.start or 'an unknown time'}",
+            f"Bands: {', '.join(flight.bands)} at {flight.size[0]} x {flight.size[1]} px",
+            f"With GPS: {flight.with_gps}. With sunshine records: {flight.with_sunshine}. "
+            f"Panel captures: {len(flight.panel_captures)}.",
+            f"Possible calibrations: {', '.join(flight.possible_calibrations) or 'none at all'}",
+            f"ndvi {chosen}: {flight.reason}",
+        )
+        click.echo("\n  ".join(lines))
+    return finish(
+        f"sequoia-proc ndvi {' '.join(map(quoted, flights))}", found.notes, found.unreadable
+    )

@@ -1,0 +1,91 @@
+"""What both programs do around every command: progress, errors and the exit status."""
+
+import logging
+import os
+import shlex
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from sequoia_proc.errors import InputError
+from sequoia_proc.progress import show_progress
+
+SOME_LEFT_OUT = 3
+PATH = click.Path(path_type=Path)
+_MOST_LISTED = 8
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Program(click.Group):
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        settings["context_settings"] = {"help_option_names": ["-h", "--help"], "show_default": True}
+        super().__init__(*args, **settings)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of the work, not of the alphabet
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # These libraries log what our own messages already say about a damaged file.
+        for name in ("tifffile", "exifread"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+        try:
+            with show_progress():
+                return super().invoke(ctx)
+        except InputError as error:
+            raise click.ClickException(str(error)) from error
+
+
+def combined(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Several options as one decorator, in the order given."""
+
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def output_option(
+    default: str | None, described: str | None = None
+) -> Callable[[Command], Command]:
+    return click.option(
+        "-o",
+        "--output",
+        type=PATH,
+        default=default,
+        show_default=described or True,
+        help="Where to write.",
+    )
+
+
+workers_option = click.option(
+    "--workers", type=click.IntRange(min=1), show_default="all cores", help="Images at a time."
+)
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def quoted(path: object) -> str:
+    """A path as it must be typed in this system's shell."""
+    return subprocess.list2cmdline([str(path)]) if os.name == "nt" else shlex.quote(str(path))
+
+
+def finish(next_step: str | None, notes: Sequence[str] = (), left_out: Sequence[str] = ()) -> None:
+    """Print the closing lines, and exit with status 3 if some inputs were left out."""
+    for note in dict.fromkeys(notes):
+        click.echo(f"Note: {note}")
+    for reason in left_out[:_MOST_LISTED]:
+        click.echo(f"Left out: {reason}", err=True)
+    if len(left_out) > _MOST_LISTED:
+        click.echo(f"Left out: {len(left_out) - _MOST_LISTED} more.", err=True)
+    if next_step:
+        click.echo(f"Next: {next_step}")
+    if left_out:
+        raise click.exceptions.Exit(SOME_LEFT_OUT)

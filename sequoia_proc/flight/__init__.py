@@ -1,0 +1,1 @@
+"""Finding files, and grouping bands into captures and captures into flights."""

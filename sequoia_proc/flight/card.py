@@ -1,0 +1,151 @@
+"""The files of a card, grouped into captures by their tags."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+from sequoia_proc.cameras import NotRawError, read_frames
+from sequoia_proc.cameras.frame import Camera, Frame, Position
+from sequoia_proc.choices import BANDS, Paths
+from sequoia_proc.errors import FrameError, InputError
+from sequoia_proc.files import as_paths, visible_files
+
+TIFF_SUFFIXES = (".tif", ".tiff")
+_BAND_SUFFIX = re.compile(r"([_ -]MS)?[_ -](GRE|RED|REG|NIR|G|R|RE|\d|1[01])$", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Capture:
+    """The bands of one trigger. `faults` says why files that seem to be its own are missing."""
+
+    name: str
+    frames: Mapping[str, Frame]
+    time: datetime
+    is_panel: bool
+    faults: tuple[str, ...] = ()
+
+    @property
+    def first(self) -> Frame:
+        return next(iter(self.frames.values()))
+
+    @property
+    def id(self) -> str:
+        return self.first.capture_id
+
+    @property
+    def camera(self) -> Camera:
+        return self.first.camera
+
+    @property
+    def position(self) -> Position | None:
+        return next((frame.position for frame in self.frames.values() if frame.position), None)
+
+    def frame(self, band: str) -> Frame:
+        if band not in self.frames:
+            absent = f"{self.first.path} has no {band} band beside it. Copy it from the card."
+            raise FrameError(" ".join(self.faults) or absent)
+        return self.frames[band]
+
+
+@dataclass(frozen=True)
+class Card:
+    """`unreadable` holds the files that belong to no capture, each with its fault."""
+
+    captures: list[Capture]
+    unreadable: dict[Path, str]
+    notes: list[str]
+
+
+def find_frames(sources: Paths) -> list[Path]:
+    """Every TIFF in these folders, at any depth, once."""
+    found: dict[Path, None] = {}
+    for source in as_paths(sources):
+        if not source.exists():
+            raise InputError(f"{source} does not exist. Give the folder that holds the frames.")
+        root = source.resolve()
+        found.update(dict.fromkeys(visible_files(root, TIFF_SUFFIXES) if root.is_dir() else [root]))
+    return list(found)
+
+
+def read_card(sources: Paths, panels: Paths = ()) -> Card:
+    """Read the tags of all frames. Captures with a file in `panels` count as panel captures."""
+    panel_files = set(find_frames(panels))
+    paths = list(dict.fromkeys([*find_frames(sources), *_beside(panel_files)]))
+    frames, faults = read_frames(paths)
+    damaged = {path: str(e) for path, e in faults.items() if not isinstance(e, NotRawError)}
+    in_sources = set(find_frames(sources)) if panel_files else set(paths)
+    named = {frame.capture_id for frame in frames if frame.path in panel_files}
+    frames = [f for f in frames if f.path in in_sources or f.capture_id in named]
+    damaged = {p: why for p, why in damaged.items() if p in in_sources or p in panel_files}
+    if not frames:
+        where = ", ".join(map(str, as_paths(sources)))
+        cause = str(next(iter(faults.values()), "Give the folder with the camera's TIFF files."))
+        raise InputError(f"{where} holds no raw multispectral frames. {cause}")
+    captures, copies = _group(frames, named)
+    captures, unreadable = _assign_faults(captures, damaged)
+    notes = sorted({note for frame in frames for note in frame.notes})
+    if copies:
+        notes.append(f"{copies} files are second copies of other files and were used once.")
+    return Card(_named_apart(captures), unreadable, notes)
+
+
+def _beside(files: Iterable[Path]) -> list[Path]:
+    """One band names a panel capture; the others are looked for in its folder."""
+    return find_frames(sorted({path.parent for path in files}))
+
+
+def _stem(path: Path) -> str:
+    return _BAND_SUFFIX.sub("", path.stem) or path.stem
+
+
+def _group(frames: Sequence[Frame], panel_ids: set[str]) -> tuple[list[Capture], int]:
+    groups: dict[tuple[Camera, str], dict[str, Frame]] = defaultdict(dict)
+    for frame in frames:
+        groups[frame.camera, frame.capture_id].setdefault(frame.band, frame)
+    captures = []
+    for (_, capture_id), by_band in groups.items():
+        ordered = {band: by_band[band] for band in BANDS if band in by_band}
+        first = next(iter(ordered.values()))
+        is_panel = capture_id in panel_ids or any(frame.is_panel for frame in ordered.values())
+        captures.append(Capture(_stem(first.path), ordered, first.time, is_panel))
+    return captures, len(frames) - sum(map(len, groups.values()))
+
+
+def _assign_faults(
+    captures: list[Capture], damaged: dict[Path, str]
+) -> tuple[list[Capture], dict[Path, str]]:
+    """A damaged file has no tags to group it by, so its name has to do."""
+    if not damaged:
+        return captures, {}
+    owners: dict[tuple[Path, str], int] = {}
+    for index, capture in enumerate(captures):
+        folders = {frame.path.parent for frame in capture.frames.values()}
+        if len(folders) > 1:  # one folder per band
+            folders |= {folder.parent for folder in folders}
+        owners |= {(folder, capture.name): index for folder in folders}
+    unreadable = {}
+    for path, why in damaged.items():
+        places = [(folder, _stem(path)) for folder in path.parents[:2]]
+        owner = next((owners[place] for place in places if place in owners), None)
+        if owner is None:
+            unreadable[path] = why
+        else:
+            captures[owner] = replace(captures[owner], faults=(*captures[owner].faults, why))
+    return captures, unreadable
+
+
+def _named_apart(captures: list[Capture]) -> list[Capture]:
+    """Cameras restart their numbering, and some file systems ignore letter case."""
+    seen: Counter[str] = Counter()
+    renamed = []
+    for capture in captures:
+        name = capture.name
+        while seen[name.casefold()]:
+            seen[capture.name.casefold()] += 1
+            name = f"{capture.name}-{seen[capture.name.casefold()]}"
+        seen[name.casefold()] += 1
+        renamed.append(replace(capture, name=name))
+    return renamed

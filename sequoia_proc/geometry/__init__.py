@@ -1,0 +1,1 @@
+"""Lens models, band registration and the one warp that applies both."""

@@ -1,0 +1,126 @@
+"""Band registration: a wide search once per flight, then a small update for each capture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from sequoia_proc.arrays import Array
+from sequoia_proc.geometry.field import FieldFit, Prior, fit_polynomial, fit_update
+from sequoia_proc.geometry.matching import Matches, block_corners, cut_blocks, edge_spectra, match
+from sequoia_proc.geometry.warp import Grid, Maps, View, resample, sensor_maps, sensor_nodes, warp
+
+GOOD_RESIDUAL_PX = 0.6
+
+
+@dataclass(frozen=True)
+class Level:
+    """`count` blocks of `side` px, in images made `shrink` times smaller, searched to `reach`."""
+
+    shrink: float
+    side: int
+    count: int
+    reach: int
+    prior: Prior = ()
+
+    @property
+    def tolerance(self) -> float:
+        return 1.5 * self.shrink
+
+    def shape(self, grid: Grid) -> tuple[int, int]:
+        return round(grid.height / self.shrink), round(grid.width / self.shrink)
+
+    def blocks(self, image: Array, grid: Grid) -> Array:
+        shape = self.shape(grid)
+        while image.shape[0] > 2 * shape[0]:  # bilinear halving averages; beyond it, it aliases
+            image = cv2.resize(image, (max(shape[1], image.shape[1] // 2), image.shape[0] // 2))
+        small = image if image.shape == shape else cv2.resize(image, shape[::-1])
+        return cut_blocks(small, self.side, block_corners(shape, self.side, self.count))
+
+    def centres(self, grid: Grid) -> Array:
+        corners = block_corners(self.shape(grid), self.side, self.count)
+        return (corners + self.side / 2) * self.shrink - 0.5 + (grid.left, grid.top)
+
+
+COARSE = (Level(4, 64, 35, 24, (50, 20, 2, 0.01)), Level(2, 64, 35, 16, (20, 5, 2, 0.5, 0.01)))
+FINE = (Level(1, 64, 200, 10, (5, 2, 1, 1, 0.5)),)
+CHECK = Level(1.5, 64, 80, 3)
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """Where to sample a band, and its residual: None if the images held nothing to check."""
+
+    nodes: Maps
+    residual_px: float | None
+
+
+@lru_cache(maxsize=8)
+def _block_maps(view: View, grid: Grid, level: Level) -> Maps:
+    x, y = (level.blocks(axis, grid) for axis in sensor_maps(sensor_nodes(view, grid), grid))
+    return x.reshape(-1, level.side), y.reshape(-1, level.side)
+
+
+def _spectra(image: Array, view: View, grid: Grid, level: Level) -> Array:
+    if level.shrink >= 2:  # sampling so sparsely would alias
+        return edge_spectra(level.blocks(warp(image, view, grid), grid))
+    blocks = resample(image, _block_maps(view, grid, level))
+    return edge_spectra(blocks.reshape(-1, level.side, level.side))
+
+
+class Reference:
+    """The sensor image of one capture's reference band, which the others are matched to."""
+
+    def __init__(self, image: Array, view: View, grid: Grid) -> None:
+        self.image, self.view, self.grid = image, view, grid
+        self._spectra: dict[Level, Array] = {}
+
+    def match(self, image: Array, view: View, level: Level) -> Matches:
+        if level not in self._spectra:
+            self._spectra[level] = _spectra(self.image, self.view, self.grid, level)
+        moving = _spectra(image, view, self.grid, level)
+        found = match(self._spectra[level], moving, level.centres(self.grid), level.reach)
+        return replace(found, shifts=found.shifts * level.shrink)
+
+
+def search(
+    pairs: Sequence[tuple[Reference, Array]], view: View, levels: Sequence[Level] = COARSE + FINE
+) -> View | None:
+    """Fit one correction to pairs of a reference and the same capture's sensor image.
+
+    Returns None if they hold nothing to match.
+    """
+    grid, fitted = pairs[0][0].grid, view
+    for level in levels:
+        if min(level.shape(grid)) < 1.5 * level.side:
+            continue
+        found = Matches.pooled(
+            [reference.match(image, fitted, level) for reference, image in pairs]
+        )
+        if fit := fit_polynomial(found, grid.focal, level.prior, level.tolerance):
+            fitted = replace(fitted, correction=fitted.correction + fit.values)
+    return None if fitted is view else fitted
+
+
+def align(reference: Reference, image: Array, view: View) -> Alignment:
+    """Check and update a flight's `view` on one capture. Over water or bare ground it stands."""
+    fit = _update(reference, image, view)
+    is_good = fit and fit.residual_px <= GOOD_RESIDUAL_PX and fit.support >= CHECK.count / 4
+    if not is_good and (searched := search([(reference, image)], view)):
+        second = _update(reference, image, searched)
+        if second and (not fit or _merit(second) > _merit(fit)):
+            view, fit = searched, second
+    if fit is None:
+        return Alignment(sensor_nodes(view, reference.grid), None)
+    return Alignment(sensor_nodes(view, reference.grid, fit.values), fit.residual_px)
+
+
+def _update(reference: Reference, image: Array, view: View) -> FieldFit | None:
+    grid = reference.grid
+    return fit_update(reference.match(image, view, CHECK), grid.mesh(), grid.focal, CHECK.tolerance)
+
+
+def _merit(fit: FieldFit) -> float:
+    return fit.support / float(np.hypot(fit.residual_px, 0.1))

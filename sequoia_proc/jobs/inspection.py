@@ -1,0 +1,86 @@
+"""`inspect`: what is on a card, and how it can be calibrated. Nothing is written."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Unpack
+
+from sequoia_proc.choices import CalibrationMode, Paths
+from sequoia_proc.errors import InputError
+from sequoia_proc.flight.outings import Flight
+from sequoia_proc.jobs.options import FlightOptions, Settings
+from sequoia_proc.jobs.plan import time_text
+from sequoia_proc.jobs.process import calibrate_for
+from sequoia_proc.jobs.survey import survey
+from sequoia_proc.radiometry.panel_settings import PanelSettings
+
+_MODES: tuple[CalibrationMode, ...] = ("panel+sun", "panel", "sun", "none")
+
+
+@dataclass(frozen=True)
+class FlightInfo:
+    """`calibration` is what `ndvi` would choose, or None if it would stop; `reason` says why."""
+
+    name: str
+    camera: str
+    serial: str
+    start: str | None
+    duration_s: float
+    captures: int
+    incomplete: int
+    panel_captures: Sequence[str]
+    bands: Sequence[str]
+    size: tuple[int, int]
+    with_gps: int
+    with_sunshine: int
+    calibration: str | None
+    reason: str
+    possible_calibrations: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Inspection:
+    flights: Sequence[FlightInfo]
+    unreadable: Sequence[str]
+    notes: Sequence[str]
+
+
+def inspect(flights: Paths, **options: Unpack[FlightOptions]) -> Inspection:
+    """Describe the flights in one or more folders, as `ndvi` would see them with these options."""
+    settings = Settings(**options)
+    found = survey(flights, settings.panel_settings())
+    described: list[FlightInfo] = []
+    for flight, panel in found.flights:
+        name = next(n for n in flight.names() if all(n != other.name for other in described))
+        described.append(_describe(name, flight, panel, settings))
+    faults = [fault for flight, _ in found.flights for c in flight.captures for fault in c.faults]
+    return Inspection(described, [*faults, *found.unreadable.values()], found.notes)
+
+
+def _describe(name: str, flight: Flight, panel: PanelSettings, settings: Settings) -> FlightInfo:
+    def attempt(mode: CalibrationMode) -> tuple[str | None, str]:
+        try:
+            found = calibrate_for("ndvi", flight, panel, replace(settings, calibration=mode))
+        except InputError as error:
+            return None, str(error)
+        return found.mode, found.reason
+
+    captures, bands = flight.captures, flight.bands
+    rows, columns = captures[0].first.optics.shape
+    calibration, reason = attempt(settings.calibration)
+    return FlightInfo(
+        name=name,
+        camera=flight.camera.name,
+        serial=flight.camera.serial,
+        start=time_text(captures[0]),
+        duration_s=round((captures[-1].time - captures[0].time).total_seconds(), 1),
+        captures=len(captures),
+        incomplete=sum(len(capture.frames) < len(bands) for capture in captures),
+        panel_captures=[capture.name for capture in flight.panels],
+        bands=bands,
+        size=(columns, rows),
+        with_gps=sum(capture.position is not None for capture in captures),
+        with_sunshine=sum(capture.first.sunshine is not None for capture in captures),
+        calibration=calibration,
+        reason=reason,
+        possible_calibrations=[mode for mode in _MODES if attempt(mode)[0]],
+    )

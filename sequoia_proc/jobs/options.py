@@ -1,0 +1,58 @@
+"""The options that `ndvi`, `index` and `reflectance` share. Free of heavy imports."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypedDict, get_args
+
+from sequoia_proc.choices import SUNSHINE_SMOOTHING_S, BlackLevel, CalibrationMode, Paths
+from sequoia_proc.errors import InputError
+from sequoia_proc.files import as_paths
+from sequoia_proc.radiometry.panel_settings import (
+    PanelSettings,
+    ReflectanceInput,
+    RegionInput,
+    parse_reflectance,
+    parse_regions,
+)
+
+
+class FlightOptions(TypedDict, total=False):
+    """The fields of `Settings`, as keyword arguments."""
+
+    calibration: CalibrationMode
+    panel_reflectance: ReflectanceInput | None
+    panel: Paths
+    panel_region: RegionInput | None
+    black_level: BlackLevel
+    sunshine_smoothing: float
+    compress: bool
+    workers: int | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each field is the command-line option of the same name; see docs/commands.md."""
+
+    calibration: CalibrationMode = "auto"
+    panel_reflectance: ReflectanceInput | None = None
+    panel: Paths = ()
+    panel_region: RegionInput | None = None
+    black_level: BlackLevel = "frame"
+    sunshine_smoothing: float = SUNSHINE_SMOOTHING_S
+    compress: bool = False
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in (("calibration", CalibrationMode), ("black_level", BlackLevel)):
+            if getattr(self, name) not in get_args(choices):
+                raise InputError(f"{name} must be one of {', '.join(get_args(choices))}.")
+
+    def panel_settings(self) -> PanelSettings:
+        return PanelSettings(
+            parse_reflectance(self.panel_reflectance, "--panel-reflectance"),
+            parse_regions(self.panel_region, "--panel-region"),
+            tuple(as_paths(self.panel)),
+        )
+
+    def affecting_results(self) -> Mapping[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "workers"}

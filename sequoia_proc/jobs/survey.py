@@ -1,0 +1,51 @@
+"""From the folders that the user names to flights, each with its panel settings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sequoia_proc.choices import Paths
+from sequoia_proc.errors import InputError
+from sequoia_proc.files import as_paths
+from sequoia_proc.flight.card import Capture, find_frames, read_card
+from sequoia_proc.flight.outings import Flight, flights, outings
+from sequoia_proc.radiometry.panel_settings import PanelSettings, nearest_settings
+
+
+@dataclass(frozen=True)
+class Survey:
+    flights: list[tuple[Flight, PanelSettings]]
+    unreadable: dict[Path, str]
+    notes: list[str]
+
+
+def survey(sources: Paths, given: PanelSettings) -> Survey:
+    roots = [path.resolve() for path in as_paths(sources)]
+    folders = sorted({path.parent for path in find_frames(sources)})
+    settings = {folder: given.over(nearest_settings(folder, roots)) for folder in folders}
+    panel_paths = list(dict.fromkeys(path for each in settings.values() for path in each.paths))
+    card = read_card(sources, panel_paths)
+    named = set(find_frames(panel_paths))
+    found, notes = [], list(card.notes)
+    for outing in outings(card.captures):
+        own = flights(_with_named_panels_only(outing, named))
+        found += [(f, settings.get(f.captures[0].first.path.parent, given)) for f in own]
+        if not own:
+            notes.append(
+                f"The panel capture {outing[0].first.path} belongs to no flight: its camera took "
+                "no other capture within 30 minutes of it."
+            )
+    if not found:
+        raise InputError(f"{notes[-1]} Give the folder of the flight as well.")
+    return Survey(found, card.unreadable, notes)
+
+
+def _with_named_panels_only(outing: Sequence[Capture], named: set[Path]) -> list[Capture]:
+    """Naming a panel capture also rules out the outing's other ones."""
+
+    def is_named(capture: Capture) -> bool:
+        return any(frame.path in named for frame in capture.frames.values())
+
+    if not any(map(is_named, outing)):
+        return list(outing)
+    return [capture for capture in outing if is_named(capture) or not capture.is_panel]

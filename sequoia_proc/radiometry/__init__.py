@@ -1,0 +1,1 @@
+"""From stored counts to reflectance, on the sensor's own pixels."""

@@ -1,0 +1,43 @@
+"""Black level, sensor response and vignetting."""
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from sequoia_proc.arrays import Array
+from sequoia_proc.cameras.frame import Response, Vignetting
+from sequoia_proc.choices import BlackLevel
+
+_LEAST_TRANSMISSION = 0.05
+
+
+def vignetting_field(vignetting: Vignetting, shape: tuple[int, int]) -> Array:
+    """The share of the light that reaches each pixel."""
+    rows, columns = shape
+    x, y = np.arange(columns) / columns, np.arange(rows) / rows
+    x_powers, y_powers, coefficients = np.array(vignetting.terms).T
+    field: Array = (y[:, None] ** y_powers * coefficients) @ (x[:, None] ** x_powers).T
+    return field
+
+
+@lru_cache(maxsize=10)
+def _flat_gain(vignetting: Vignetting, shape: tuple[int, int]) -> Array:
+    field = vignetting_field(vignetting, shape).astype(np.float32)
+    field[field < _LEAST_TRANSMISSION] = np.nan
+    return 1 / field
+
+
+def radiance(
+    pixels: Array, response: Response, *, factor: float = 1.0, black_level: BlackLevel = "frame"
+) -> Array:
+    """Scene radiance times `factor` as float32, NaN where the sensor was saturated.
+
+    Black is subtracted before the vignetting is divided out, since it does not pass the lens.
+    """
+    black = response.black if black_level == "frame" else response.model_black
+    signal: Array = np.subtract(pixels, np.float32(black), dtype=np.float32)
+    gain = _flat_gain(response.vignetting, pixels.shape)
+    cv2.multiply(signal, gain, signal, response.scale * factor)
+    signal.flat[np.flatnonzero(pixels >= response.saturation)] = np.nan
+    return signal

@@ -1,0 +1,80 @@
+"""Which panel shots to believe when they disagree."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sequoia_proc.arrays import Array
+from sequoia_proc.errors import CalibrationError
+
+TOLERANCE = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class ShotEvidence:
+    """The light at each (shot, band), as the panel implies it and as the sensor read it."""
+
+    names: Sequence[str]
+    implied: Array
+    sensed: Array
+
+
+def differ(first: Array, second: Array | float) -> Array:
+    """Whether the larger of two values is over 20 % above the smaller."""
+    apart: Array = np.abs(np.log(first / second)) > np.log1p(TOLERANCE)
+    return apart
+
+
+def _close_in_every_band(values: Array, others: Array) -> Array:
+    return np.asarray(~differ(values, others).any(-1))
+
+
+def _disagree(values: Array) -> bool:
+    return bool(differ(values.max(0), values.min(0)).any())
+
+
+def trusted_shots(
+    evidence: ShotEvidence, with_sun: bool, absolute: bool
+) -> tuple[Array, list[str]]:
+    """The indices of the shots to use, and a note on each of the others."""
+    has_light = np.isfinite(evidence.sensed.sum(1))
+    usable = np.flatnonzero(has_light) if with_sun else np.arange(len(has_light))
+    implied, sensed = evidence.implied[usable], evidence.sensed[usable]
+    k = sensed / implied if with_sun else 1 / implied
+    good, why = np.ones(len(usable), bool), "it has no sunshine records"
+    if _disagree(k):
+        good, why = _judge(k, implied, sensed, absolute)
+        if not good.any() or (with_sun and _disagree(k[good])):
+            spread = (k.max(0) / k.min(0)).max() - 1
+            raise CalibrationError(
+                f"the panel shots {', '.join(evidence.names[i] for i in usable.tolist())} give "
+                f"calibrations {spread:.0%} apart, and nothing shows which is right. Look at "
+                "them, and name the evenly lit one with --panel."
+            )
+    kept = usable[good]
+    left_out = [name for index, name in enumerate(evidence.names) if index not in kept]
+    return kept, [f"The panel shot {name} was left out: {why}." for name in left_out]
+
+
+def _judge(k: Array, implied: Array, sensed: Array, absolute: bool) -> tuple[Array, str]:
+    has_light = np.isfinite(sensed).all()
+    if has_light and not _disagree(sensed / implied):
+        return np.ones(len(k), bool), ""  # the light itself changed, and both instruments saw it
+    agreeing = _close_in_every_band(k[:, None], k[None])
+    if agreeing.sum(1).max() > len(k) / 2:
+        return agreeing[agreeing.sum(1).argmax()], "it disagrees with most of the others"
+    if not has_light:
+        return np.zeros(len(k), bool), ""
+    if absolute and (fits := ~differ(np.median(sensed / implied, 1), 1)).any():
+        return fits, "its panel and the light sensor disagree"
+    # A shadow only ever darkens, so the instrument whose reading fell alone was in one.
+    if not _disagree(sensed):
+        return _close_in_every_band(
+            implied, implied.max(0)
+        ), "the panel was shaded; the sensor was not"
+    if not _disagree(implied):
+        return _close_in_every_band(
+            sensed, sensed.max(0)
+        ), "the sensor was shaded; the panel was not"
+    return np.zeros(len(k), bool), ""

@@ -1,0 +1,1 @@
+"""Flights with known truth, written as real Sequoia files, for the tests and the demo."""

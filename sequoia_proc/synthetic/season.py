@@ -1,0 +1,57 @@
+"""One flight at each growth stage of the same field, as it would lie on a card."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from sequoia_proc.files import write_text
+from sequoia_proc.radiometry.panel_settings import FILE_NAME
+from sequoia_proc.synthetic.camera import BAND_DESIGNS
+from sequoia_proc.synthetic.flight import (
+    PANEL_REFLECTANCE,
+    PANEL_REGION,
+    SyntheticFlight,
+    passing_cloud,
+)
+from sequoia_proc.synthetic.route import panel_shot, survey_lines
+from sequoia_proc.synthetic.scene import STAGES, Scene
+
+_FIRST_DAY = datetime(2024, 6, 18, 1, 30)
+_DAYS_APART = 18
+
+
+@dataclass(frozen=True)
+class Season:
+    seed: int = 0
+
+    def flights(self) -> Iterator[tuple[str, SyntheticFlight]]:
+        """Each flight with its folder on the card."""
+        for number, stage in enumerate(STAGES):
+            seed = self.seed * len(STAGES) + number
+            yield (
+                f"DCIM/{number + 1:04d}",
+                SyntheticFlight(
+                    poses=[*panel_shot(0), *survey_lines(60, lines=2, per_line=2, seed=seed)],
+                    scene=Scene(stage, self.seed),
+                    start=_FIRST_DAY + timedelta(days=_DAYS_APART * number),
+                    light=passing_cloud(at_s=62 + number),
+                    seed=seed,
+                ),
+            )
+
+    def file_names(self) -> list[str]:
+        return [FILE_NAME] + [
+            f"{folder}/{flight.file_name(index, band)}"
+            for folder, flight in self.flights()
+            for index in range(len(flight.poses))
+            for band in BAND_DESIGNS
+        ]
+
+    def write(self, card: Path) -> None:
+        for folder, flight in self.flights():
+            flight.write(card / folder)
+        values = ", ".join(f"{band} = {value}" for band, value in PANEL_REFLECTANCE.items())
+        write_text(
+            card / FILE_NAME, f"reflectance = {{ {values} }}\nregion = {list(PANEL_REGION)}\n"
+        )

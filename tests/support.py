@@ -1,0 +1,98 @@
+"""What tests and benchmarks share: data, and measures of error against known truth."""
+
+import csv
+import importlib.util
+import re
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from sequoia_proc.synthetic.camera import SyntheticCamera
+from sequoia_proc.synthetic.flight import PANEL_REFLECTANCE, PANEL_REGION, SyntheticFlight
+from sequoia_proc.synthetic.route import survey_lines
+from sequoia_proc.synthetic.scene import Scene
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+DATA = SHARED / "data"
+needs_real_data = pytest.mark.skipif(not DATA.is_dir(), reason="the real captures are not here")
+
+SCENE = Scene()
+COARSE_SCENE = Scene(size=1024, texel_m=0.06)
+PANEL = {"panel_reflectance": PANEL_REFLECTANCE, "panel_region": PANEL_REGION}
+SMALL_PANEL = PANEL | {"panel_region": tuple(value // 2 for value in PANEL_REGION)}
+
+
+def small_flight(poses=None, camera=None, **settings):
+    """A quick flight of 8-bit 640 x 480 frames."""
+    camera = SyntheticCamera(half_size=True, **camera or {})
+    return SyntheticFlight(
+        poses or survey_lines(60), **{"scene": COARSE_SCENE} | settings, camera=camera
+    )
+
+
+def outside_tool(name):
+    spec = importlib.util.spec_from_file_location(name, SHARED / "tools" / f"{name}.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def table(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def edit_tags(path, pattern, replacement):
+    """Rewrite part of a file in place, padded with spaces so that no offset moves."""
+    content = path.read_bytes()
+    found = list(re.finditer(pattern, content))[-1]
+    assert len(replacement) <= len(found[0])
+    padded = replacement.ljust(len(found[0]))
+    path.write_bytes(content[: found.start()] + padded + content[found.end() :])
+
+
+def falsify_rig(folder, degrees):
+    """Turn each band's tagged angles another way, about all three axes."""
+    for suffix, signs in {"RED": (1, -1, 1), "REG": (-1, 1, 1), "NIR": (0, 0, 0)}.items():
+        for path in folder.rglob(f"*_{suffix}.TIF"):
+            tagged = re.search(rb'RigRelatives="([^"]*)"', path.read_bytes())
+            angles = np.array(tagged[1].split(b","), float) + degrees * np.array(signs)
+            text = ",".join(f"{angle:.2f}" for angle in angles)
+            edit_tags(path, rb'RigRelatives="[^"]*"', f'RigRelatives="{text}"'.encode())
+
+
+def centre_and_corners(shape, side=160):
+    rows, columns = shape
+    tops, lefts = (0, rows - side), (0, columns - side)
+    places = [((rows - side) // 2, (columns - side) // 2), *((t, x) for t in tops for x in lefts)]
+    return [np.s_[top : top + side, left : left + side] for top, left in places]
+
+
+def shift_from_truth(band, truth):
+    """The (x, y) shift in px, by regressing the image on the truth and its derivatives."""
+    band, truth = (cv2.GaussianBlur(np.nan_to_num(image), (0, 0), 1.2) for image in (band, truth))
+    down, across = np.gradient(truth)
+    parts = [truth, across, down, np.gradient(across, axis=1), np.gradient(down, axis=0)]
+    design = np.stack([part[6:-6, 6:-6].ravel() for part in parts], -1)
+    gain, x, y, *_ = np.linalg.lstsq(design, band[6:-6, 6:-6].ravel())[0]
+    return np.array([x, y]) / gain
+
+
+def errors_against_truth(flight, index, stack, bands=None):
+    """The worst error of reflectance (relative), NDVI and registration (px) over five windows."""
+    truth = {band: flight.truth(index, band, stack) for band in bands or stack.bands}
+    found = {band: stack.band(band) for band in truth}
+
+    def mean_ndvi(bands, window):
+        red, nir = bands["red"][window], bands["nir"][window]
+        return np.nanmean((nir - red) / (nir + red))
+
+    reflectance, ndvi, registration = [], [], []
+    for window in centre_and_corners(stack.pixels.shape[1:]):
+        shifts = {b: shift_from_truth(found[b][window], truth[b][window]) for b in found}
+        reflectance += [np.nanmean(found[b][window]) / truth[b][window].mean() - 1 for b in found]
+        ndvi.append(mean_ndvi(found, window) - mean_ndvi(truth, window))
+        registration += [np.hypot(*shift - shifts["nir"]) for shift in shifts.values()]
+    return tuple(float(np.abs(errors).max()) for errors in (reflectance, ndvi, registration))

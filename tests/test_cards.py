@@ -1,0 +1,111 @@
+"""Cards as they come, and outputs that must not harm anything."""
+
+import json
+import shutil
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import pytest
+import rasterio
+from support import edit_tags, small_flight, table
+
+import sequoia_proc
+from sequoia_proc import InputError, OutputError, read_raster
+from sequoia_proc.synthetic.route import Pose
+
+ONE = [Pose(60, 3, 2, 30)]
+
+
+def pixels_of(result):
+    rows = table(result.flights[0].folder / "captures.csv")
+    return [read_raster(result.flights[0].folder / f"{row['capture']}.tif").pixels for row in rows]
+
+
+def test_names_and_folders_do_not_matter(card):
+    clean = pixels_of(sequoia_proc.ndvi(card, "clean"))
+    for number, path in enumerate(sorted(card.iterdir(), reverse=True)):
+        target = card / f"bänd {path.stem[-3:]}" / f"champ é {number}x.tif"
+        target.parent.mkdir(exist_ok=True)
+        path.rename(target)
+    shutil.copy(target, card / "copy.TIFF")
+    (card / ".thumb").mkdir()
+    for junk in (".thumb/IMG_0000_RED.TIF", "._IMG_0000_RED.TIF", "IMG_0000_RGB.JPG"):
+        (card / junk).write_bytes(b"junk")
+    for _ in range(2):  # the second run finds the first one's rasters among its inputs
+        result = sequoia_proc.ndvi(card, card / "ndvi")
+        assert not result.left_out
+        np.testing.assert_array_equal(pixels_of(result), clean)
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda content: b"", "is empty"),
+        (lambda content: content[:100_000], "cut off"),
+        (lambda content: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        (lambda content: content.replace(b"285000", b"2850x0"), "SensorModel tag is malformed"),
+    ],
+)
+def test_one_unreadable_file_costs_only_its_capture(card, run, damage, cause):
+    (victim,) = card.glob("*_0001_RED.TIF")
+    victim.write_bytes(damage(victim.read_bytes()))
+    output = run("ndvi", card, status=3)
+    assert victim.name in output
+    rows = table("ndvi/2024-07-09/captures.csv")
+    assert [row["status"] for row in rows] == ["ok", "failed", "ok"]
+    assert cause in rows[1]["reason"]
+
+
+def test_faults_in_what_the_job_does_not_use_cost_nothing(card, run):
+    for path in card.glob("*_GRE.TIF"):
+        path.unlink()
+    edit_tags(next(card.glob("*_RED.TIF")), rb'Yaw="[^"]*"', b'Yaw="1.2.3"')
+    run("ndvi", card)
+    assert "no green band" in run("index", "gndvi", card, status=1)
+
+
+def test_old_files_borrow_the_sensor_model_of_newer_ones():
+    small_flight(ONE, {"sensor_model_tag": False}).write(Path("old"))
+    with pytest.raises(InputError, match="newer firmware"):
+        sequoia_proc.ndvi("old")
+    small_flight(ONE, start=datetime(2024, 8, 1)).write(Path("new"))
+    old, new = sequoia_proc.ndvi(["old", "new"]).flights
+    assert old.median == new.median
+
+
+def test_flights_never_replace_each_other_or_the_users_files():
+    for place, hour in (("a", 1), ("b", 5)):
+        small_flight(ONE, start=datetime(2024, 7, 9, hour)).write(Path(place, "DCIM"))
+    first = sequoia_proc.ndvi("a/DCIM").flights[0].folder
+    (first / "labels.csv").write_text("mine")
+    second = sequoia_proc.ndvi("b/DCIM").flights[0].folder
+    assert (first.name, second.name) == ("2024-07-09", "2024-07-09_0501")
+    assert [f.folder for f in sequoia_proc.ndvi(["b", "a"]).flights] == [first, second]
+    assert (first / "labels.csv").read_text() == "mine"
+    with pytest.raises(OutputError, match="holds ndvi"):
+        sequoia_proc.index("ndre", "a", "ndvi")
+
+
+def test_a_file_that_is_not_ours_is_never_replaced(card):
+    mine = Path("ndvi/2024-07-09/captures.csv")
+    mine.parent.mkdir(parents=True)
+    mine.write_text("mine")
+    with pytest.raises(OutputError, match="not written by this program"):
+        sequoia_proc.ndvi(card)
+    assert mine.read_text() == "mine"
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+@pytest.mark.parametrize("compress", [False, True])
+def test_other_programs_see_bands_no_data_and_provenance(card, compress):
+    for path in card.glob("*_0000_*"):
+        path.rename(card / f"=R&D é_{path.name[-7:]}")
+    folder = sequoia_proc.reflectance(card, calibration="sun", compress=compress).flights[0].folder
+    with rasterio.open(folder / "=R&D é.tif") as stack:
+        assert stack.descriptions == ("green", "red", "red_edge", "nir")
+        assert np.isnan(stack.nodata)
+        assert (stack.dtypes[0], bool(stack.compression)) == ("float32", compress)
+        assert stack.tags()["SEQUOIA_PROC_CAPTURE"] == "=R&D é"
+    assert table(folder / "captures.csv")[0]["capture"] == "'=R&D é"
+    assert json.loads((folder / "run.json").read_text())["complete"]
