@@ -11,6 +11,9 @@ from .jobs.inspection import inspect as inspect
 from .jobs.process import index as index
 from .jobs.process import ndvi as ndvi
 from .jobs.process import reflectance as reflectance
+from .jobs.simulate import simulate_altitude as simulate_altitude
+from .jobs.tile import tile as tile
+from .patch_store import read_patches as read_patches
 from .progress import show_progress as show_progress
 from .raster import Raster as Raster
 from .raster import read_raster as read_raster

@@ -1,17 +1,21 @@
 """Writing files so that each appears whole or not at all."""
 
 import csv
+import io
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 from uuid import uuid4
 
 from sequoia_proc.choices import Paths
 from sequoia_proc.errors import OutputError
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+TIFF_SUFFIXES = (".tif", ".tiff")
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png")
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -58,10 +62,24 @@ def write_json(path: Path, content: object) -> None:
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Write a table in which no text can be run as a formula by a spreadsheet."""
+    with csv_file(path, columns) as file:
+        cells = ([_inert(row.get(column)) for column in columns] for row in rows)
+        csv.writer(file, lineterminator="\n").writerows(cells)
+
+
+@contextmanager
+def csv_file(path: Path, columns: Sequence[str]) -> Iterator[TextIO]:
+    """A table with its header written, for lines that are put together from `csv_cells`."""
     with whole_file(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_inert, columns))
-        writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
+        file.write(csv_cells(columns) + "\n")
+        yield file
+
+
+def csv_cells(cells: Iterable[object]) -> str:
+    """Part of a line. Cells that many lines share need to be formatted only once."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerow(map(_inert, cells))
+    return text.getvalue()[:-1]
 
 
 def _inert(cell: object) -> object:

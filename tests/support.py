@@ -2,13 +2,18 @@
 
 import csv
 import importlib.util
+import json
 import re
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+import shapely
+from rasterio import Affine
+from rasterio.warp import transform_geom
 
+from sequoia_proc.raster.gdal import open_dataset
 from sequoia_proc.synthetic.camera import SyntheticCamera
 from sequoia_proc.synthetic.flight import PANEL_REFLECTANCE, PANEL_REGION, SyntheticFlight
 from sequoia_proc.synthetic.route import survey_lines
@@ -96,3 +101,40 @@ def errors_against_truth(flight, index, stack, bands=None):
         ndvi.append(mean_ndvi(found, window) - mean_ndvi(truth, window))
         registration += [np.hypot(*shift - shifts["nir"]) for shift in shifts.values()]
     return tuple(float(np.abs(errors).max()) for errors in (reflectance, ndvi, registration))
+
+
+def write_foreign(path, pixels, descriptions=None, scales=None, placed=True, **profile):
+    """A TIFF as another program would write it, in UTM with 10 cm pixels."""
+    pixels = pixels.reshape(-1, *pixels.shape[-2:])
+    count, height, width = pixels.shape
+    if placed:
+        profile |= {"crs": "EPSG:32654", "transform": Affine(0.1, 0, 400_000, 0, -0.1, 4_290_000)}
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    layout = {"count": count, "height": height, "width": width, "dtype": pixels.dtype}
+    with open_dataset(Path(path), "w", **layout, **profile) as dataset:
+        dataset.write(pixels)
+        dataset.descriptions = descriptions or dataset.descriptions
+        dataset.scales = scales or dataset.scales
+    return Path(path)
+
+
+def random_ndvi(shape, seed=0):
+    return np.random.default_rng(seed).uniform(-0.2, 0.9, shape).astype(np.float32)
+
+
+def write_outlines(path, boxes, **columns):
+    """GeoJSON of boxes (west, south, east, north) in metres from the corner of `write_foreign`."""
+    features = [
+        {
+            "type": "Feature",
+            "properties": {name: values[number] for name, values in columns.items()},
+            "geometry": transform_geom(
+                "EPSG:32654",
+                "EPSG:4326",
+                shapely.box(*np.add(box, (400_000, 4_290_000) * 2)).__geo_interface__,
+            ),
+        }
+        for number, box in enumerate(boxes)
+    ]
+    Path(path).write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return Path(path)

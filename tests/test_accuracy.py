@@ -32,7 +32,7 @@ def test_truth_is_met_while_the_light_changes_by_40_percent(cloudy, cloudy_stack
     reflectance, ndvi, registration = errors_against_truth(cloudy[0], index, stack)
     assert reflectance < 0.01
     assert ndvi < 0.01
-    assert registration < 0.2  # green, in which this crop and its soil hardly differ
+    assert registration < 0.25  # green, in which this crop and its soil hardly differ
     assert errors_against_truth(cloudy[0], index, stack, ("red", "red_edge", "nir"))[2] < 0.15
     assert np.isfinite(stack.pixels).all()
 

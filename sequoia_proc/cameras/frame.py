@@ -105,4 +105,5 @@ class Frame:
     response: Response
     sunshine: Sunshine | None
     is_panel: bool
+    height_m: float | None = None
     notes: tuple[str, ...] = ()

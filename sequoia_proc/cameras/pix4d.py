@@ -1,17 +1,15 @@
 """Tags of Pix4D's `Camera` namespace, which several makers write."""
 
-import re
 from collections.abc import Hashable
 from functools import lru_cache
 from typing import TypeVar
 
 from sequoia_proc.cameras.frame import PolynomialVignetting, Triple
 from sequoia_proc.cameras.tags import Tags
-from sequoia_proc.choices import BANDS
+from sequoia_proc.choices import band_name
 
 Shared = TypeVar("Shared", bound=Hashable)
 
-_BAND_BY_LETTERS = {name.replace("_", ""): name for name in BANDS}
 _MAX_EXPONENT = 12
 _UPSIDE_DOWN = 3
 
@@ -28,7 +26,7 @@ def _first_seen(value: Hashable) -> Hashable:
 
 
 def band(tags: Tags) -> str:
-    name = _BAND_BY_LETTERS.get(re.sub(r"[\s_-]", "", tags.text("Camera:BandName").lower()))
+    name = band_name(tags.text("Camera:BandName"))
     if name is None:
         raise tags.fault("Camera:BandName")
     return name

@@ -22,7 +22,13 @@ COPY_AGAIN = "Copy the original from the camera's card again."
 
 _MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0}
 _RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
-_MAKER_PREFIXES = {"pix4d.com": "Camera", "/DLS/": "DLS", "micasense": "MicaSense", "dji": "DJI"}
+_MAKER_PREFIXES = {
+    "pix4d.com": "Camera",
+    "/DLS/": "DLS",
+    "micasense": "MicaSense",
+    "dji": "DJI",
+    "urn:sequoia-proc": "Own",
+}
 
 Value = TypeVar("Value")
 

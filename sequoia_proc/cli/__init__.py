@@ -2,7 +2,7 @@
 
 import click
 
-from sequoia_proc.cli import demo, flights, inspection
+from sequoia_proc.cli import demo, flights, inspection, rasters
 from sequoia_proc.cli.shell import Program
 from sequoia_proc.version import __version__
 
@@ -24,5 +24,7 @@ for command in (
     flights.ndvi,
     flights.index,
     flights.reflectance,
+    rasters.simulate_altitude,
+    rasters.tile,
 ):
     main.add_command(command)

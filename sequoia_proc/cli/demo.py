@@ -6,6 +6,7 @@ import click
 
 import sequoia_proc
 from sequoia_proc.cli.flights import describe_run
+from sequoia_proc.cli.rasters import describe_tiles
 from sequoia_proc.cli.shell import finish, output_option, quoted
 
 
@@ -22,4 +23,5 @@ def demo(output: Path, seed: int) -> None:
     result = sequoia_proc.demo(output, seed=seed)
     click.echo(f"Wrote a synthetic season of raw Sequoia frames to {output / 'flight_dir'}")
     describe_run(result.ndvi)
+    describe_tiles(result.patches)
     finish(f"cd {quoted(output)}, then sequoia-proc ndvi flight_dir/")

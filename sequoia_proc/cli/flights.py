@@ -9,7 +9,16 @@ import click
 
 import sequoia_proc
 from sequoia_proc.choices import BlackLevel, CalibrationMode
-from sequoia_proc.cli.shell import PATH, combined, counted, finish, output_option, workers_option
+from sequoia_proc.cli.shell import (
+    PATH,
+    combined,
+    compress_option,
+    counted,
+    finish,
+    output_option,
+    quoted,
+    workers_option,
+)
 from sequoia_proc.indices import INDICES
 from sequoia_proc.jobs.options import Settings
 
@@ -19,6 +28,13 @@ if TYPE_CHECKING:
 _SCALE_WARNINGS = {
     "relative": " Levels are relative: ratio indices hold, reflectances do not.",
     "uncalibrated": " UNCALIBRATED: do not compare these values with any others.",
+}
+
+_HEIGHT_SOURCES = {
+    "given": "as given",
+    "tag": "from the camera's tag",
+    "ground": "from GPS altitude, against captures on the ground",
+    "motion": "from the motion between images",
 }
 
 flights_argument = click.argument(
@@ -45,6 +61,12 @@ calibration_options = combined(
         multiple=True,
         help="Pixels well inside the panel, on the green image as a viewer shows it.",
     ),
+    click.option(
+        "--height",
+        metavar="METRES",
+        type=float,
+        help="The height above the ground; of the lowest leg, if there are several.",
+    ),
 )
 processing_options = combined(
     calibration_options,
@@ -61,7 +83,7 @@ processing_options = combined(
         default=Settings.sunshine_smoothing,
         help="How widely the sunshine records are smoothed; 0 for not at all.",
     ),
-    click.option("--compress", is_flag=True, help="A fifth smaller, and several times slower."),
+    compress_option,
     workers_option,
 )
 
@@ -109,6 +131,12 @@ def reflectance(flights: tuple[Path, ...], output: Path, **options: Any) -> None
     _close(sequoia_proc.reflectance(flights, output, **options))
 
 
+def height_line(metres: float | None, source: str | None) -> str:
+    if metres is None or source is None:
+        return "Height: unknown (--height gives it)."
+    return f"Height: {metres:.0f} m, {_HEIGHT_SOURCES[source]}."
+
+
 def describe_run(result: RunResult) -> None:
     for flight in result.flights:
         others = "".join(f", {n} {status}" for status, n in flight.counts.items() if status != "ok")
@@ -116,6 +144,7 @@ def describe_run(result: RunResult) -> None:
         click.echo(f"{flight.name}: {flight.camera}, {counted(done, 'capture')} ok{others}")
         warning = _SCALE_WARNINGS.get(flight.scale, "")
         click.echo(f"  Calibration: {flight.calibration} ({flight.reason}).{warning}")
+        click.echo(f"  {height_line(flight.height_m, flight.height_source)}")
         if flight.registration_px is None:
             click.echo("  Registration: not checked, as the images hold too little texture.")
         else:
@@ -130,5 +159,8 @@ def _close(result: RunResult) -> None:
     notes = [*result.notes, *(note for flight in result.flights for note in flight.notes)]
     failures = [reason for flight in result.flights for reason in flight.failures]
     finish(
-        f"open {result.flights[0].folder / 'captures.csv'}", notes, [*result.left_out, *failures]
+        "sequoia-proc tile"
+        + ("" if result.output == Path("ndvi") else f" {quoted(result.output)}"),
+        notes,
+        [*result.left_out, *failures],
     )

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import sequoia_proc
-from sequoia_proc.cli.flights import calibration_options, flights_argument
+from sequoia_proc.cli.flights import calibration_options, flights_argument, height_line
 from sequoia_proc.cli.shell import counted, finish, quoted
 
 
@@ -34,6 +34,7 @@ def inspect(flights: tuple[Path, ...], as_json: bool, **options: Any) -> None:
             f"{flight.name}: {flight.camera} {flight.serial}",
             f"{counted(flight.captures, 'capture')}{incomplete} over {flight.duration_s:.0f} s, "
             f"from {flight.start or 'an unknown time'}",
+            height_line(flight.height_m, flight.height_source),
             f"Bands: {', '.join(flight.bands)} at {flight.size[0]} x {flight.size[1]} px",
             f"With GPS: {flight.with_gps}. With sunshine records: {flight.with_sunshine}. "
             f"Panel captures: {len(flight.panel_captures)}.",

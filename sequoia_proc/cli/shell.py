@@ -63,6 +63,9 @@ def output_option(
     )
 
 
+compress_option = click.option(
+    "--compress", is_flag=True, help="A fifth smaller, and several times slower."
+)
 workers_option = click.option(
     "--workers", type=click.IntRange(min=1), show_default="all cores", help="Images at a time."
 )

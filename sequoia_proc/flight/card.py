@@ -11,9 +11,8 @@ from sequoia_proc.cameras import NotRawError, read_frames
 from sequoia_proc.cameras.frame import Camera, Frame, Position
 from sequoia_proc.choices import BANDS, Paths
 from sequoia_proc.errors import FrameError, InputError
-from sequoia_proc.files import as_paths, visible_files
+from sequoia_proc.files import TIFF_SUFFIXES, as_paths, visible_files
 
-TIFF_SUFFIXES = (".tif", ".tiff")
 _BAND_SUFFIX = re.compile(r"([_ -]MS)?[_ -](GRE|RED|REG|NIR|G|R|RE|\d|1[01])$", re.IGNORECASE)
 
 

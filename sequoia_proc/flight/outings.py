@@ -9,6 +9,7 @@ from sequoia_proc.cameras.frame import Camera
 from sequoia_proc.choices import BANDS
 from sequoia_proc.flight import clock
 from sequoia_proc.flight.card import Capture
+from sequoia_proc.flight.height import Height, ground_altitude, legs
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class Flight:
 
     captures: tuple[Capture, ...]
     outing: tuple[Capture, ...]
+    height: Height | None = None
+    leg: int | None = None  # its number from the lowest, in an outing flown at several heights
 
     @property
     def camera(self) -> Camera:
@@ -34,8 +37,12 @@ class Flight:
         """Names for its folder, plainest first, for as long as others have taken them."""
         first = self.captures[0]
         day = f"{first.time:%Y-%m-%d}" if clock.is_set(first) else "undated"
-        yield day
-        timed = f"{day}_{first.time:%H%M}"
+        level = "" if self.leg is None else f"_leg{self.leg}"
+        if level and self.height:
+            step = 5 if self.height.metres > 20 else 1
+            level = f"_{step * round(self.height.metres / step)}m"
+        yield day + level
+        timed = f"{day}_{first.time:%H%M}{level}"
         yield timed
         yield from (f"{timed}-{number}" for number in range(2, 100_000))
 
@@ -60,9 +67,16 @@ def outings(captures: Sequence[Capture]) -> list[list[Capture]]:
 
 
 def flights(outing: Sequence[Capture]) -> list[Flight]:
-    """The flights of an outing: none if it holds only panels, and one for each image size."""
+    """An outing's flights, one for each leg and image size. Panels alone make none."""
     by_size: dict[tuple[int, int], list[Capture]] = defaultdict(list)
     for capture in outing:
         if not capture.is_panel:
             by_size[capture.first.optics.shape].append(capture)
-    return [Flight(tuple(captures), tuple(outing)) for captures in by_size.values()]
+    found = []
+    for captures in by_size.values():
+        own = legs(captures, ground_altitude(outing))
+        numbers = range(1, len(own) + 1) if len(own) > 1 else [None]
+        found += [
+            Flight(tuple(leg), tuple(outing), leg=n) for leg, n in zip(own, numbers, strict=True)
+        ]
+    return found

@@ -5,7 +5,6 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.geometry.lens import rotation
 
-METRES_PER_DEGREE = 111_195.0
 _LOOKING_DOWN = np.diag([1.0, -1.0, -1.0])
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sequoia_proc.choices import PathLike
 from sequoia_proc.jobs.process import RunResult, ndvi
+from sequoia_proc.jobs.tile import TileResult, tile
 from sequoia_proc.records import recorded
 from sequoia_proc.synthetic.season import Season
 
@@ -15,6 +16,7 @@ CARD = "flight_dir"
 class DemoResult:
     folder: Path
     ndvi: RunResult
+    patches: TileResult
 
 
 def demo(output: PathLike = "demo", *, seed: int = 0) -> DemoResult:
@@ -23,4 +25,5 @@ def demo(output: PathLike = "demo", *, seed: int = 0) -> DemoResult:
     files = [f"{CARD}/{name}" for name in season.file_names()]
     with recorded(folder, "demo", files, {"seed": seed}):
         season.write(folder / CARD)
-    return DemoResult(folder, ndvi(folder / CARD, folder / "ndvi"))
+    frames = ndvi(folder / CARD, folder / "ndvi")
+    return DemoResult(folder, frames, tile(frames.output, folder / "patches"))

@@ -1,15 +1,16 @@
 """What is written about a flight beside its rasters, and which folder it gets."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
 from typing import Any, Self
 
 from sequoia_proc.flight.card import Capture
 from sequoia_proc.flight.outings import Flight
-from sequoia_proc.jobs.plan import Row, time_text
+from sequoia_proc.jobs.plan import Plan, Row, Task, time_text
 from sequoia_proc.radiometry.calibration import Calibration
 from sequoia_proc.records import Record, read_record
 
@@ -30,6 +31,8 @@ class FlightResult:
     calibration: str
     scale: str
     reason: str
+    height_m: float | None
+    height_source: str | None
     counts: Mapping[str, int]
     median: float | None
     registration_px: float | None
@@ -40,7 +43,10 @@ class FlightResult:
     def from_record(cls, folder: Path, record: Record) -> Self:
         calibration = record["calibration"]
         how = calibration["mode"], calibration["scale"], calibration["reason"]
-        return cls(folder.name, folder, record["camera"]["name"], *how, **record["summary"])
+        height = record["height_m"], record["height_source"]
+        return cls(
+            folder.name, folder, record["camera"]["name"], *how, *height, **record["summary"]
+        )
 
 
 def flight_folder(output: Path, flight: Flight, taken: set[Path]) -> Path:
@@ -91,6 +97,30 @@ def calibration_record(calibration: Calibration) -> Record:
             }
             for shot, ks in zip(calibration.shots, calibration.k, strict=True)
         ],
+    }
+
+
+def recipe_record(plan: Plan, tasks: Sequence[Task]) -> Record:
+    """Enough to make any capture's bands again from its raw frames."""
+    rig = plan.rig
+    return {
+        "folder": plan.folder.resolve(),
+        "rig": {
+            "grid": asdict(rig.grid),
+            "reference": rig.reference,
+            "corrections": {band: view.correction.tolist() for band, view in rig.views.items()},
+        },
+        "captures": {
+            task.capture.name: {
+                "files": {
+                    band: frame.path
+                    for band, frame in task.capture.frames.items()
+                    if band in task.factors or band == rig.reference
+                },
+                "factors": {b: f if math.isfinite(f) else None for b, f in task.factors.items()},
+            }
+            for task in tasks
+        },
     }
 
 

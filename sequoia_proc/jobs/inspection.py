@@ -25,6 +25,8 @@ class FlightInfo:
     serial: str
     start: str | None
     duration_s: float
+    height_m: float | None
+    height_source: str | None
     captures: int
     incomplete: int
     panel_captures: Sequence[str]
@@ -47,7 +49,7 @@ class Inspection:
 def inspect(flights: Paths, **options: Unpack[FlightOptions]) -> Inspection:
     """Describe the flights in one or more folders, as `ndvi` would see them with these options."""
     settings = Settings(**options)
-    found = survey(flights, settings.panel_settings())
+    found = survey(flights, settings.panel_settings(), settings.height)
     described: list[FlightInfo] = []
     for flight, panel in found.flights:
         name = next(n for n in flight.names() if all(n != other.name for other in described))
@@ -73,6 +75,8 @@ def _describe(name: str, flight: Flight, panel: PanelSettings, settings: Setting
         serial=flight.camera.serial,
         start=time_text(captures[0]),
         duration_s=round((captures[-1].time - captures[0].time).total_seconds(), 1),
+        height_m=flight.height.metres if flight.height else None,
+        height_source=flight.height.source if flight.height else None,
         captures=len(captures),
         incomplete=sum(len(capture.frames) < len(bands) for capture in captures),
         panel_captures=[capture.name for capture in flight.panels],

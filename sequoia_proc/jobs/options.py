@@ -23,6 +23,7 @@ class FlightOptions(TypedDict, total=False):
     panel_reflectance: ReflectanceInput | None
     panel: Paths
     panel_region: RegionInput | None
+    height: float | None
     black_level: BlackLevel
     sunshine_smoothing: float
     compress: bool
@@ -37,6 +38,7 @@ class Settings:
     panel_reflectance: ReflectanceInput | None = None
     panel: Paths = ()
     panel_region: RegionInput | None = None
+    height: float | None = None
     black_level: BlackLevel = "frame"
     sunshine_smoothing: float = SUNSHINE_SMOOTHING_S
     compress: bool = False
@@ -46,6 +48,9 @@ class Settings:
         for name, choices in (("calibration", CalibrationMode), ("black_level", BlackLevel)):
             if getattr(self, name) not in get_args(choices):
                 raise InputError(f"{name} must be one of {', '.join(get_args(choices))}.")
+
+        if self.height is not None and not 0 < self.height < 1e5:
+            raise InputError("--height is the height above the ground in metres, above 0.")
 
     def panel_settings(self) -> PanelSettings:
         return PanelSettings(

@@ -10,6 +10,7 @@ from sequoia_proc.choices import BlackLevel
 from sequoia_proc.errors import FrameError
 from sequoia_proc.flight import clock
 from sequoia_proc.flight.card import Capture
+from sequoia_proc.flight.height import Height
 from sequoia_proc.pipeline import Rig, process_capture
 from sequoia_proc.radiometry.calibration import Scale
 from sequoia_proc.raster import Provenance, Raster, write_raster
@@ -37,6 +38,7 @@ class Plan:
     scale: Scale
     black_level: BlackLevel
     compress: bool
+    height: Height | None
 
     def make(self, task: Task) -> Raster:
         if not np.isfinite(list(task.factors.values())).all():
@@ -64,6 +66,7 @@ class Plan:
         valid = sample[np.isfinite(sample)]
         return {
             "status": "ok",
+            "height_m": raster.provenance.height_m,
             "registration_px": raster.provenance.registration_px,
             "median": round(float(np.median(valid)), 4) if valid.size else None,
             "valid_share": round(valid.size / sample.size, 4),
@@ -84,6 +87,8 @@ class Plan:
             yaw_deg=yaw,
             pitch_deg=pitch,
             roll_deg=roll,
+            height_m=self.height.of(capture) if self.height else None,
+            height_source=self.height.source if self.height else None,
             focal_px=grid.focal,
             axis_col=-grid.left,
             axis_row=-grid.top,

@@ -1,7 +1,7 @@
 """Raw frames to index rasters or band stacks: `ndvi`, `index` and `reflectance`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
@@ -70,7 +70,7 @@ def calibrate_for(
 
 
 def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunResult:
-    found = survey(sources, settings.panel_settings())
+    found = survey(sources, settings.panel_settings(), settings.height)
     _require_wanted_panel(found, settings)
     results: list[FlightResult] = []
     stopped = []
@@ -121,6 +121,7 @@ def _process(
         calibration.scale,
         settings.black_level,
         settings.compress,
+        flight.height,
     )
     tasks = [
         Task(capture, dict(zip(calibration.bands, factors, strict=True)))
@@ -131,7 +132,9 @@ def _process(
         "settings": settings.affecting_results(),
         "camera": {"name": flight.camera.name, "serial": flight.camera.serial},
         "calibration": flight_records.calibration_record(calibration),
-        "grid": asdict(rig.grid),
+        "height_m": flight.height.metres if flight.height else None,
+        "height_source": flight.height.source if flight.height else None,
+        **flight_records.recipe_record(plan, tasks),
         "capture_ids": [capture.id for capture in flight.captures],
     }
     files = [CAPTURES_TABLE, *(f"{capture.name}.tif" for capture in flight.captures)]

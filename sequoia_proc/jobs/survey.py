@@ -9,6 +9,7 @@ from sequoia_proc.errors import InputError
 from sequoia_proc.files import as_paths
 from sequoia_proc.flight.card import Capture, find_frames, read_card
 from sequoia_proc.flight.outings import Flight, flights, outings
+from sequoia_proc.jobs.heights import with_heights
 from sequoia_proc.radiometry.panel_settings import PanelSettings, nearest_settings
 
 
@@ -19,7 +20,7 @@ class Survey:
     notes: list[str]
 
 
-def survey(sources: Paths, given: PanelSettings) -> Survey:
+def survey(sources: Paths, given: PanelSettings, height: float | None = None) -> Survey:
     roots = [path.resolve() for path in as_paths(sources)]
     folders = sorted({path.parent for path in find_frames(sources)})
     settings = {folder: given.over(nearest_settings(folder, roots)) for folder in folders}
@@ -28,7 +29,7 @@ def survey(sources: Paths, given: PanelSettings) -> Survey:
     named = set(find_frames(panel_paths))
     found, notes = [], list(card.notes)
     for outing in outings(card.captures):
-        own = flights(_with_named_panels_only(outing, named))
+        own = with_heights(flights(_with_named_panels_only(outing, named)), height)
         found += [(f, settings.get(f.captures[0].first.path.parent, given)) for f in own]
         if not own:
             notes.append(

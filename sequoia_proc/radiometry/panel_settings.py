@@ -6,16 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sequoia_proc.choices import BANDS
+from sequoia_proc.choices import BANDS, band_name
 from sequoia_proc.errors import InputError
 
 FILE_NAME = "panel.toml"
 EVERY_CAPTURE = ""
-_BAND_NAMES = {name.replace("_", ""): name for name in BANDS} | {
-    "gre": "green",
-    "reg": "red_edge",
-    "re": "red_edge",
-}
 _NUMBER = r"-?\d*[.,]?\d+\s*%?"
 _ENTRY = re.compile(rf"[\s,;]*([a-z][a-z _-]*?)\s*[=:]\s*({_NUMBER})[\s,;]*", re.IGNORECASE)
 
@@ -57,7 +52,7 @@ def parse_reflectance(given: ReflectanceInput | None, source: str) -> dict[str, 
         raise InputError(f"{source}: cannot read '{text}'. Write it as red=0.73,nir=0.68.")
     values: dict[str, float] = {}
     for name, number in entries:
-        band = _BAND_NAMES.get(re.sub(r"[ _-]", "", name.lower()))
+        band = band_name(name)
         if band is None or band in values:
             cause = "is given twice" if band else "is not a band"
             raise InputError(f"{source}: '{name}' {cause}. Name each of {', '.join(BANDS)} once.")

@@ -11,8 +11,8 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.batch import run_all
 from sequoia_proc.cameras.frame import Position
-from sequoia_proc.geometry.attitude import METRES_PER_DEGREE
 from sequoia_proc.raster import Raster
+from sequoia_proc.raster.reading import METRES_PER_DEGREE
 from sequoia_proc.synthetic.camera import BAND_DESIGNS, Exposure, SyntheticCamera
 from sequoia_proc.synthetic.route import Pose
 from sequoia_proc.synthetic.scene import Scene

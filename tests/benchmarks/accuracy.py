@@ -4,11 +4,13 @@ python tests/benchmarks/accuracy.py [SECTION...]
 """
 
 import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
 
-from timing import run_sections  # isort: skip
-from support import DATA, PANEL, errors_against_truth, falsify_rig, outside_tool
+from timing import run_sections, tool  # isort: skip
+from support import DATA, PANEL, errors_against_truth, falsify_rig, outside_tool, table
 
 import sequoia_proc
 from sequoia_proc import read_raster
@@ -61,5 +63,39 @@ def synthetic(work):
             print(f"{stage}, {'red and nir' if bands else 'all bands'}: {worst}")
 
 
+def texture(work):
+    """Each pair's blur is chosen on the other six."""
+    source = DATA / "rice-red-nir" / "altitude-pairs"
+    subprocess.run(tool("sentera_rasters", source, work), check=True)
+    pairs = table(source / "pairs.csv")
+
+    def ratios(name, per_pair, **options):
+        for pair, own in zip(pairs, per_pair, strict=True):
+            low = work / "ndvi" / Path(pair["low"]).with_suffix(".tif")
+            sequoia_proc.simulate_altitude(
+                low, work / "one", to=100, from_height=100 * float(pair["scale"]), **options, **own
+            )
+            (work / name).mkdir(exist_ok=True)
+            (work / "one" / low.name).replace(work / name / low.name)
+            shutil.rmtree(work / "one")
+        printed = subprocess.check_output(
+            tool("texture_ratio", work / name, work / "ndvi"), text=True
+        )
+        print(f"{name}: {printed}", end="")
+        return np.array(printed.split()[: len(pairs)], float)
+
+    ratios("bilinear", [{}] * len(pairs))
+    blurs = np.arange(0, 0.81, 0.1).round(1)
+    tried = np.array(
+        [ratios(f"blur {b}", [{"blur": b}] * len(pairs), method="optical") for b in blurs]
+    )
+    others = [np.log(np.delete(tried, pair, 1)).mean(1) for pair in range(len(pairs))]
+    chosen = [{"blur": float(blurs[np.abs(bias).argmin()])} for bias in others]
+    ratios("optical, blur chosen on the other pairs", chosen, method="optical")
+    print(*chosen)
+    shutil.rmtree(work / "bands")
+    ratios("optical from NDVI alone", chosen, method="optical")
+
+
 if __name__ == "__main__":
-    run_sections([registration, synthetic])
+    run_sections([registration, synthetic, texture])

@@ -1,0 +1,144 @@
+"""What a frame would look like from higher up."""
+
+import math
+from dataclasses import replace
+from zlib import crc32
+
+import cv2
+import numpy as np
+
+from sequoia_proc.arrays import Array
+from sequoia_proc.choices import LENS_BLUR_PX, SENSOR_NOISE
+from sequoia_proc.indices import compute_index
+from sequoia_proc.raster import RGB, Layer, Shape, Window
+
+_PHOTO_GAMMA = 2.2
+
+
+def shrunk(shape: Shape, ratio: float) -> Shape:
+    return max(1, round(shape[0] * ratio)), max(1, round(shape[1] * ratio))
+
+
+def resized(layer: Layer, shape: Shape) -> Layer:
+    """`cv2.resize` with INTER_LINEAR, a window at a time, leaving no data out of each mean."""
+    steps = layer.shape[0] / shape[0], layer.shape[1] / shape[1]
+
+    def read(window: Window) -> Array:
+        size = _size(window)
+        firsts = [(part.start + 0.5) * step - 0.5 for part, step in zip(window, steps, strict=True)]
+        rows, columns = (
+            slice(max(0, math.floor(first)), min(limit, math.ceil(first + count * step) + 1))
+            for first, count, step, limit in zip(firsts, size, steps, layer.shape, strict=True)
+        )
+        if size == shape:
+            rows, columns = layer.whole
+        matrix = np.array(
+            [[steps[1], 0, firsts[1] - columns.start], [0, steps[0], firsts[0] - rows.start]]
+        )
+        result = np.empty((len(layer.bands), *size), np.float32)
+        for plane, out in zip(layer.read((rows, columns)), result, strict=True):
+            if size == shape:
+                cv2.resize(plane, size[::-1], out)
+            else:
+                flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+                cv2.warpAffine(plane, matrix, size[::-1], out, flags, cv2.BORDER_REPLICATE)
+            _mend_beside_gaps(out, plane, matrix)
+        return result
+
+    place = layer.place and layer.place.resized(layer.shape, shape)
+    return replace(layer, shape=shape, read=read, place=place)
+
+
+def seen_from_higher(
+    layer: Layer,
+    ratio: float,
+    blur_px: float = LENS_BLUR_PX,
+    noise: float = SENSOR_NOISE,
+    seed: str = "",
+) -> Layer:
+    """Bands through the pixels, lens and noise of a camera 1 / `ratio` times as high.
+
+    `blur_px` is the lens's Gaussian blur in the camera's own pixels, and `noise` is a share of
+    the signal. The source already has its own of both, so only what is lacking is added.
+    """
+    gamma = _PHOTO_GAMMA if layer.bands == RGB else 1  # light adds up linearly; photos do not
+    kernel = _footprint(math.sqrt(1 / ratio**2 - 1), blur_px)
+    reach = len(kernel) // 2
+
+    def read_blurred(window: Window) -> Array:
+        rows, columns = (
+            slice(max(0, part.start - reach), min(limit, part.stop + reach))
+            for part, limit in zip(window, layer.shape, strict=True)
+        )
+        light = layer.read((rows, columns)) ** gamma if gamma != 1 else layer.read((rows, columns))
+        top, left = window[0].start - rows.start, window[1].start - columns.start
+        height, width = _size(window)
+        blurred = np.stack([_blurred(plane, kernel) for plane in light])
+        return blurred[:, top : top + height, left : left + width]
+
+    small = resized(replace(layer, read=read_blurred), shrunk(layer.shape, ratio))
+
+    def read(window: Window) -> Array:
+        light = small.read(window)
+        rng = np.random.default_rng(
+            [crc32(seed.encode(errors="replace")), *(w.start for w in window)]
+        )
+        light *= 1 + noise * math.sqrt(1 - ratio**2) * rng.standard_normal(light.shape, np.float32)
+        return light.clip(0) ** (1 / gamma) if gamma != 1 else light
+
+    return replace(small, read=read)
+
+
+def as_index(layer: Layer, name: str | None) -> Layer:
+    """An index of a layer's bands; the layer itself if it is that index, or if none is named."""
+    if name is None or layer.bands == (name,):
+        return layer
+
+    def read(window: Window) -> Array:
+        return compute_index(name, dict(zip(layer.bands, layer.read(window), strict=True)))[None]
+
+    return replace(layer, bands=(name,), read=read)
+
+
+def _size(window: Window) -> Shape:
+    return window[0].stop - window[0].start, window[1].stop - window[1].start
+
+
+def _footprint(width: float, blur_px: float) -> Array:
+    """A pixel `width` source pixels wide, behind a lens that blurs by `blur_px` such pixels."""
+    reach = math.ceil(width / 2)
+    box = np.clip(max(width, 1) / 2 + 0.5 - np.abs(np.arange(-reach, reach + 1)), 0, 1)
+    sigma = max(blur_px * width, 1e-3)
+    lens = cv2.getGaussianKernel(2 * math.ceil(3 * sigma) + 1, sigma).ravel()
+    return np.convolve(box / box.sum(), lens).astype(np.float32)
+
+
+def _mean_of_valid(total: Array, weight: Array) -> Array:
+    """No data where the valid pixels hold under half of the weight."""
+    return np.asarray(total / np.where(weight >= 0.5, weight, np.nan))
+
+
+def _mend_beside_gaps(out: Array, plane: Array, matrix: Array) -> None:
+    """Redo the bilinear means that took in a NaN, from their valid pixels only."""
+    touched = np.flatnonzero(np.isnan(out))
+    rows, columns = np.divmod(touched, out.shape[1])
+    sides = np.array([[0], [1]])
+    x, y = matrix[0, 0] * columns + matrix[0, 2], matrix[1, 1] * rows + matrix[1, 2]
+    left, top = np.floor(x).astype(int), np.floor(y).astype(int)
+    corners = plane[
+        (top + sides).clip(0, plane.shape[0] - 1)[:, None],
+        (left + sides).clip(0, plane.shape[1] - 1),
+    ]
+    weights = (1 - np.abs(y - top - sides))[:, None] * (1 - np.abs(x - left - sides))
+    total = np.nansum(corners * weights, (0, 1))
+    out.flat[touched] = _mean_of_valid(total, (weights * np.isfinite(corners)).sum((0, 1)))
+
+
+def _blurred(plane: Array, kernel: Array) -> Array:
+    gaps = np.isnan(plane)
+    if not gaps.any():
+        return cv2.sepFilter2D(plane, -1, kernel, kernel)
+    total = cv2.sepFilter2D(cv2.patchNaNs(plane.copy(), 0), -1, kernel, kernel)
+    return _mean_of_valid(
+        total, cv2.sepFilter2D((~gaps).view(np.uint8), cv2.CV_32F, kernel, kernel)
+    )

@@ -1,0 +1,227 @@
+"""`simulate-altitude`: rasters and photos as they would look from higher up."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import get_args
+
+from sequoia_proc import altitude
+from sequoia_proc.batch import run_batch
+from sequoia_proc.cameras.photo import write_photo
+from sequoia_proc.choices import LENS_BLUR_PX, SENSOR_NOISE, AltitudeMethod, PathLike
+from sequoia_proc.errors import FrameError, InputError, OutputError
+from sequoia_proc.files import PHOTO_SUFFIXES, TIFF_SUFFIXES, whole_file
+from sequoia_proc.indices import INDICES, find_index
+from sequoia_proc.jobs.bands_behind import BandFinder
+from sequoia_proc.raster import Decoding, Layer, Provenance
+from sequoia_proc.raster.writing import write_layer
+from sequoia_proc.records import read_record, recorded
+from sequoia_proc.sources import Opened, find_sources, open_all
+
+PRODUCT = "simulated images"
+LABELS = "labels.csv"
+_SAME_HEIGHT = 1.03  # heights from GPS are not known more closely
+_INDEX_ONLY = (
+    "Only the index was available for {count} of the rasters, so it was blurred in place of its "
+    "bands, which is less faithful. Keep the raw frames in place, or give stacks with --bands."
+)
+
+
+@dataclass(frozen=True)
+class SimulationResult:
+    """`outputs` and `written` give the folder and the number of images for each height."""
+
+    read: int
+    photos: bool
+    outputs: dict[float, Path]
+    written: dict[float, int]
+    left_out: Sequence[str]
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class _Simulation:
+    method: AltitudeMethod
+    keep_size: bool
+    index: str | None
+    blur: float
+    noise: float
+    compress: bool
+    finder: BandFinder
+
+    def write(self, image: Opened, from_m: float, targets: dict[float, Path]) -> bool:
+        """Write one image at each height, and say whether its index had to stand in for bands."""
+        layer, index, bands_lacking = image.layer, self.index, False
+        if index and layer.bands != (index,) and not set(INDICES[index].bands) <= set(layer.bands):
+            raise FrameError(f"{image.source.path} lacks the bands of {index}. Leave out --index.")
+        if self.method == "optical" and layer.bands[0] in INDICES:
+            stack = self.finder.find(image)
+            layer, index, bands_lacking = stack or layer, layer.bands[0], stack is None
+        if len(targets) > 1 and not layer.place:
+            layer = Layer.of(layer.load())
+        for to_m, path in targets.items():
+            ratio = min(1.0, from_m / to_m)
+            if self.method == "optical":
+                noise = 0 if bands_lacking else self.noise
+                seen = altitude.seen_from_higher(layer, ratio, self.blur, noise, image.capture)
+                higher = altitude.as_index(seen, index)
+            else:
+                indexed = altitude.as_index(layer, index)
+                higher = altitude.resized(indexed, altitude.shrunk(layer.shape, ratio))
+            if self.keep_size:
+                higher = altitude.resized(higher, layer.shape)
+            known = self._provenance(image, from_m, to_m, 1.0 if self.keep_size else ratio)
+            if image.source.is_photo:
+                write_photo(path, higher.load().pixels, known, image.source.path)
+            else:
+                write_layer(path, replace(higher, provenance=known), compress=self.compress)
+        return bands_lacking
+
+    def _provenance(self, image: Opened, from_m: float, to_m: float, shrink: float) -> Provenance:
+        known = image.layer.provenance
+        return replace(
+            known,
+            flight=image.flight,
+            capture=image.capture,
+            height_m=to_m,
+            height_source="simulated",
+            simulated=self.method,
+            simulated_from_m=known.simulated_from_m or from_m,
+            shrink=shrink * (known.shrink or 1),
+            focal_px=known.focal_px and known.focal_px * shrink * to_m / from_m,
+            axis_col=known.axis_col and (known.axis_col + 0.5) * shrink - 0.5,
+            axis_row=known.axis_row and (known.axis_row + 0.5) * shrink - 0.5,
+        )
+
+
+def simulate_altitude(
+    source: PathLike = "ndvi",
+    output: PathLike | None = None,
+    *,
+    to: float | Sequence[float],
+    from_height: float | None = None,
+    method: AltitudeMethod = "bilinear",
+    keep_size: bool = False,
+    bands: PathLike | None = None,
+    index: str | None = None,
+    blur: float = LENS_BLUR_PX,
+    noise: float = SENSOR_NOISE,
+    scale: float | None = None,
+    offset: float = 0.0,
+    nodata: float | None = None,
+    compress: bool = False,
+    workers: int | None = None,
+) -> SimulationResult:
+    """Write the images under `source` as seen from each height `to`, into `<source>-<to>m`."""
+    source, heights = Path(source), sorted(set(to if isinstance(to, Sequence) else [to]))
+    if method not in get_args(AltitudeMethod):
+        raise InputError(f"method must be one of {', '.join(get_args(AltitudeMethod))}.")
+    if (
+        not heights
+        or not all(0 < m < 1e5 for m in (*heights, from_height or 1))
+        or from_height == 0
+    ):
+        raise InputError("--to and --from are heights in metres, above 0.")
+    if bands and not Path(bands).exists():
+        raise InputError(f"{bands} does not exist. Give --bands a folder of band stacks.")
+    outputs = _output_folders(source, output, heights, method)
+    found = find_sources(source, TIFF_SUFFIXES + PHOTO_SUFFIXES, skip=list(outputs.values()))
+    images, faults = open_all(found, Decoding(scale, offset, nodata))
+    tasks = _tasks(images, from_height, outputs, faults)
+    finder = BandFinder(Path(bands) if bands else None)
+    name = index and find_index(index).name
+    simulation = _Simulation(method, keep_size, name, blur, noise, compress, finder)
+    written, index_only = dict.fromkeys(heights, 0), 0
+    with ExitStack() as claims:
+        _claim_folders(
+            claims,
+            source,
+            tasks,
+            outputs,
+            {k: v for k, v in vars(simulation).items() if k != "finder"},
+        )
+        outcomes = run_batch(lambda task: simulation.write(*task), tasks, "Simulating", workers)
+        for (_, _, targets), outcome in zip(tasks, outcomes, strict=True):
+            if isinstance(outcome, FrameError):
+                faults.append(str(outcome))
+            else:
+                index_only += outcome
+                written |= {height: written[height] + 1 for height in targets}
+    if not any(written.values()):
+        raise InputError(faults[0])
+    notes = [_INDEX_ONLY.format(count=index_only)] if index_only else []
+    return SimulationResult(
+        len(images), images[0].source.is_photo, outputs, written, list(dict.fromkeys(faults)), notes
+    )
+
+
+_Task = tuple[Opened, float, dict[float, Path]]
+
+
+def _output_folders(
+    source: Path, output: PathLike | None, heights: list[float], method: str
+) -> dict[float, Path]:
+    if output and len(heights) == 1:
+        return {heights[0]: Path(output)}
+    stem = output or (source.stem if source.is_file() else source.resolve().name)
+    suffix = "-optical" if method == "optical" else ""
+    return {height: Path(f"{Path(stem)}-{height:g}m{suffix}") for height in heights}
+
+
+def _tasks(
+    images: list[Opened], from_height: float | None, outputs: dict[float, Path], faults: list[str]
+) -> list[_Task]:
+    tasks, refused = [], {}
+    for image in images:
+        from_m, folder = from_height or image.layer.provenance.height_m, image.source.path.parent
+        if from_m is None:
+            refused[folder, 0.0] = (
+                f"The flight height of {image.source.path} is not known. Give it with --from."
+            )
+            continue
+        targets = {}
+        for to_m, output in outputs.items():
+            if from_m <= to_m * (1 if from_height else _SAME_HEIGHT):
+                targets[to_m] = output / image.source.relative
+            else:
+                refused[folder, to_m] = (
+                    f"{image.source.path} was taken from {from_m:.0f} m, above --to {to_m:g}. Lost "
+                    "detail cannot be simulated: give a greater --to, or the true height as --from."
+                )
+        tasks += [(image, from_m, targets)] if targets else []
+    faults[:0] = refused.values()
+    if not tasks:
+        raise InputError(faults[0])
+    return tasks
+
+
+def _claim_folders(
+    claims: ExitStack,
+    source: Path,
+    tasks: list[_Task],
+    outputs: dict[float, Path],
+    settings: object,
+) -> None:
+    """Each folder gets a record of its own, so that flights simulated earlier stay."""
+    planned: dict[Path, dict[str, Path]] = defaultdict(dict)
+    for image, _, targets in tasks:
+        for path in targets.values():
+            planned[path.parent][path.name] = image.source.path
+    for folder, files in planned.items():
+        origin = next(iter(files.values())).parent
+        if folder.resolve() == origin:
+            raise OutputError(f"{folder} is the source itself. Choose another folder with -o.")
+        earlier = Path((read_record(folder) or {}).get("source", origin))
+        if earlier != origin and earlier.exists():
+            raise OutputError(f"{folder} was made from {earlier}. Choose another folder with -o.")
+    labels = [f / LABELS for f in outputs.values() if (source / LABELS).is_file()]
+    copies = [path for path in labels if not path.exists()]  # once made, a copy is the user's own
+    for folder, files in planned.items():
+        details = {"source": next(iter(files.values())).parent, "settings": settings}
+        claims.enter_context(recorded(folder, PRODUCT, files, details))
+    for path in copies:
+        with whole_file(path) as partial:
+            shutil.copyfile(source / LABELS, partial)

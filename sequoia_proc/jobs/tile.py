@@ -1,0 +1,218 @@
+"""`tile`: rasters to a store of patches."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from fnmatch import fnmatchcase
+from hashlib import sha256
+from pathlib import Path
+
+import numpy as np
+
+from sequoia_proc import patch_store
+from sequoia_proc.batch import run_batch
+from sequoia_proc.choices import MAX_NO_DATA, PATCH_SIDE, STUDY_CROP, PathLike
+from sequoia_proc.errors import FrameError, InputError
+from sequoia_proc.mapping.boundaries import read_boundaries
+from sequoia_proc.mapping.masks import Masks, parse_polygon, within_boundary, within_polygon
+from sequoia_proc.patches import Keep, Patches, Tiling, cut
+from sequoia_proc.raster import Decoding, Layer, Raster, Window
+from sequoia_proc.raster.writing import write_layer
+from sequoia_proc.records import recorded
+from sequoia_proc.sources import Opened, find_sources, open_all
+
+_SIMULATED_SUFFIX = re.compile(r"-[\d.]+m(-optical)?$")
+
+
+@dataclass(frozen=True)
+class TileResult:
+    """`with_gaps` and `outside` count the patches left out for no data and by a mask."""
+
+    output: Path
+    rasters: int
+    kept: int
+    with_gaps: int
+    outside: int
+    left_out: Sequence[str]
+
+
+def tile(
+    source: PathLike = "ndvi",
+    output: PathLike | None = None,
+    *,
+    size: int = PATCH_SIDE,
+    stride: int | None = None,
+    crop: str = STUDY_CROP,
+    max_no_data: float = MAX_NO_DATA,
+    mask: PathLike | None = None,
+    polygon: str | None = None,
+    boundary: PathLike | None = None,
+    exclude: Sequence[str] = (),
+    sample: int | None = None,
+    seed: int = 0,
+    files: bool = False,
+    scale: float | None = None,
+    offset: float = 0.0,
+    nodata: float | None = None,
+    workers: int | None = None,
+) -> TileResult:
+    """Cut the rasters under `source` into patches. `output` is `patches` with its suffix."""
+    source, tiling = Path(source), Tiling(size, stride, crop, max_no_data)
+    suffix = _SIMULATED_SUFFIX.search(source.resolve().name)
+    folder = Path(output or patch_store.PRODUCT + (suffix[0] if suffix else ""))
+    keep_for = _keeper(mask, polygon, boundary)
+    opened, faults = open_all(find_sources(source, skip=[folder]), Decoding(scale, offset, nodata))
+    chosen = _sampled(_without(opened, exclude, source), sample, seed)
+    parts = _parts(chosen, tiling, keep_for, faults)
+    bands = _common_bands(chosen)
+    details = {
+        "source": source.resolve(),
+        "bands": bands,
+        "tiling": asdict(tiling),
+        "settings": {"mask": mask, "polygon": polygon, "boundary": boundary, "exclude": exclude}
+        | {"sample": sample, "seed": seed, "scale": scale, "offset": offset, "nodata": nodata},
+    }
+    names = [patch_store.PIXELS_NAME, patch_store.TABLE_NAME]
+    names += [name for image in chosen for name in _file_names(image, tiling)] if files else []
+
+    def work(part: tuple[Opened, Window, Keep | None]) -> Patches:
+        patches = cut(part[0].layer, tiling, *part[1:])
+        if files:
+            _write_files(folder, part[0], patches)
+        return patches
+
+    counts = np.zeros(3, int)
+    with recorded(folder, patch_store.PRODUCT, names, details):
+        with patch_store.store_writer(folder, (len(bands), size, size)) as append:
+            for (image, *_), done in zip(
+                parts, run_batch(work, parts, "Tiling", workers), strict=True
+            ):
+                if isinstance(done, FrameError):
+                    faults.append(str(done))
+                else:
+                    append(done, about_patches(image, size))
+                    counts += len(done.places), done.with_gaps, done.outside
+        if not counts[0]:
+            raise InputError(
+                f"{source} gave no patches: {counts[1]} had too much no data and {counts[2]} lay "
+                f"outside the mask. {faults[0] if faults else 'Check the mask and --nodata.'}"
+            )
+    kept, with_gaps, outside = counts.tolist()
+    return TileResult(folder, len(chosen), kept, with_gaps, outside, list(dict.fromkeys(faults)))
+
+
+def about_patches(image: Opened, size: int) -> dict[str, object]:
+    """What the patches of one raster have in common."""
+    known, pixel_m = image.layer.provenance, image.layer.pixel_m
+    return vars(known) | {
+        "flight": image.flight,
+        "capture": image.capture,
+        "date": known.time and known.time[:10],
+        "size_m": pixel_m and round(pixel_m * size, 3),
+        "source": str(image.source.path),
+    }
+
+
+def _keeper(
+    mask: PathLike | None, polygon: str | None, boundary: PathLike | None
+) -> Callable[[Opened], Keep | None]:
+    masks = Masks.at(Path(mask)) if mask else None
+    corners = parse_polygon(polygon) if polygon else None
+    outline = read_boundaries(Path(boundary)) if boundary else None
+
+    def keep_for(image: Opened) -> Keep | None:
+        tests = [masks.keep(image.layer, image.capture)] if masks else []
+        tests += [within_polygon(corners, image.layer)] if corners is not None else []
+        tests += [within_boundary(outline, image.layer, image.source.path)] if outline else []
+        return (lambda window: np.all([test(window) for test in tests], 0)) if tests else None
+
+    return keep_for
+
+
+def _without(images: list[Opened], exclude: Sequence[str], source: Path) -> list[Opened]:
+    for pattern in [exclude] if isinstance(exclude, str) else exclude:
+        wanted = pattern.casefold().replace("\\", "/").removesuffix(".tif")
+        kept = [
+            image
+            for image in images
+            if not any(
+                name.casefold() == wanted or fnmatchcase(name.casefold(), wanted)
+                for name in (image.capture, image.flight, f"{image.flight}/{image.capture}")
+            )
+        ]
+        if len(kept) == len(images):
+            raise InputError(f"--exclude {pattern} matches no capture or flight left in {source}.")
+        images = kept
+    return images
+
+
+def _sampled(images: list[Opened], count: int | None, seed: int) -> list[Opened]:
+    """Chosen by name, so that the same seed takes the same frames of a simulated copy."""
+    if count is None:
+        return images
+    by_flight: dict[str, list[Opened]] = defaultdict(list)
+    for image in sorted(images, key=lambda i: sha256(ascii((seed, i.capture)).encode()).digest()):
+        by_flight[image.flight].append(image)
+    chosen = {image.source for own in by_flight.values() for image in own[:count]}
+    return [image for image in images if image.source in chosen]
+
+
+def _parts(
+    images: list[Opened],
+    tiling: Tiling,
+    keep_for: Callable[[Opened], Keep | None],
+    faults: list[str],
+) -> list[tuple[Opened, Window, Keep | None]]:
+    parts = []
+    for image in images:
+        try:
+            keep = keep_for(image)
+        except FrameError as error:
+            faults.append(str(error))
+            continue
+        own = [(image, part, keep) for part in tiling.parts(image.layer)]
+        if not own:
+            faults.append(
+                f"{image.source.path}: its crop is smaller than a patch. Use --crop full or a "
+                "smaller --size, or simulate with --keep-size."
+            )
+        parts += own
+    if not parts:
+        raise InputError(faults[0] if faults else "--exclude leaves no raster to tile.")
+    return parts
+
+
+def _common_bands(images: list[Opened]) -> tuple[str, ...]:
+    first = images[0]
+    for other in images:
+        if other.layer.bands != first.layer.bands:
+            raise InputError(
+                f"{first.source.path} holds {', '.join(first.layer.bands)} but {other.source.path} "
+                f"holds {', '.join(other.layer.bands)}. Tile each kind from a folder of its own."
+            )
+    return first.layer.bands
+
+
+def _file_name(image: Opened, row: int, col: int) -> str:
+    return f"{image.source.relative.with_suffix('').as_posix()}/r{row:03d}_c{col:03d}.tif"
+
+
+def _file_names(image: Opened, tiling: Tiling) -> list[str]:
+    tops, lefts = tiling.corners(image.layer)
+    return [_file_name(image, row, col) for row, col in np.ndindex(len(tops), len(lefts))]
+
+
+def _write_files(folder: Path, image: Opened, patches: Patches) -> None:
+    layer = image.layer
+    known = replace(layer.provenance, flight=image.flight, capture=image.capture, shrink=None)
+    for pixels, (row, col, top, left) in zip(patches.pixels, patches.places.tolist(), strict=True):
+        if known.axis_col is not None and known.axis_row is not None:
+            own = replace(known, axis_col=known.axis_col - left, axis_row=known.axis_row - top)
+        else:
+            own = known
+        patch = replace(
+            Layer.of(Raster(pixels, layer.bands, own)),
+            place=layer.place and layer.place.moved(top, left),
+        )
+        write_layer(folder / _file_name(image, row, col), patch)

@@ -1,0 +1,1 @@
+"""Where things are on the ground: boundaries, mosaics and plots."""

@@ -1,0 +1,128 @@
+"""Which pixels of a raster to keep: by a mask image, a polygon of pixels, or a field's outline."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from sequoia_proc.arrays import Array
+from sequoia_proc.errors import FrameError, InputError
+from sequoia_proc.files import PHOTO_SUFFIXES, TIFF_SUFFIXES, visible_files
+from sequoia_proc.mapping.boundaries import Boundaries
+from sequoia_proc.patches import Keep
+from sequoia_proc.raster import Decoding, Georeference, Layer, Window, open_raster
+from sequoia_proc.raster.gdal import open_dataset
+
+
+def window_transform(place: Georeference, window: Window) -> Any:
+    from rasterio import Affine
+
+    return Affine(*place.moved(window[0].start, window[1].start).transform)
+
+
+def _pixel_centres(window: Window) -> tuple[Array, Array]:
+    return np.arange(window[0].start, window[0].stop), np.arange(window[1].start, window[1].stop)
+
+
+def inside_shapes(shapes: Sequence[Any] | Array, place: Georeference, window: Window) -> Array:
+    """True for the pixels of a window whose centres lie in one of the shapes."""
+    from rasterio.features import geometry_mask
+
+    shape = tuple(map(len, _pixel_centres(window)))
+    return np.asarray(geometry_mask(shapes, shape, window_transform(place, window), invert=True))
+
+
+def within_boundary(boundaries: Boundaries, layer: Layer, path: Path) -> Keep:
+    place = layer.place
+    if not place or not place.crs:
+        raise FrameError(f"{path} is not georeferenced. Use --mask or --polygon for it.")
+    shapes = boundaries.in_crs(place.crs)
+    return lambda window: inside_shapes(shapes, place, window)
+
+
+def parse_polygon(text: str) -> Array:
+    numbers = re.findall(r"-?\d+\.?\d*", text)
+    if len(numbers) < 6 or len(numbers) % 2:
+        raise InputError(
+            f"--polygon: cannot read '{text}'. Give three or more x,y pairs of pixels."
+        )
+    return np.array(numbers, float).reshape(-1, 2)
+
+
+def within_polygon(corners: Array, layer: Layer) -> Keep:
+    """`corners` are pixels of the frame as it was before any simulation shrank it."""
+    ring = np.vstack([corners, corners[:1]]) * (layer.provenance.shrink or 1)
+    shapes = [{"type": "Polygon", "coordinates": [ring.tolist()]}]
+    pixels = Georeference("", (1, 0, 0, 0, 1, 0))
+    return lambda window: inside_shapes(shapes, pixels, window)
+
+
+@dataclass(frozen=True)
+class Masks:
+    """One mask for every raster, or a folder of them named after the captures. Black is out."""
+
+    path: Path
+    by_name: dict[str, Path]
+
+    @classmethod
+    def at(cls, path: Path) -> "Masks":
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Give a mask image, or a folder of them.")
+        files = visible_files(path, TIFF_SUFFIXES + PHOTO_SUFFIXES)
+        return cls(path, {file.stem.casefold(): file for file in files})
+
+    def keep(self, layer: Layer, capture: str) -> Keep:
+        path = self.by_name.get(capture.casefold()) if self.path.is_dir() else self.path
+        if path is None:
+            raise FrameError(f"{self.path} has no mask for {capture}. Add {capture}.png to it.")
+        if path.suffix.lower() not in TIFF_SUFFIXES:
+            return _stretched(_picture(path), layer, path)
+        mask = open_raster(path, Decoding(scale=1))
+        if mask.place and mask.place.crs and layer.place and layer.place.crs:
+            return _reprojected(path, layer.place)
+        return _stretched(mask, layer, path)
+
+
+def _picture(path: Path) -> Layer:
+    grey = (
+        cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_GRAYSCALE)
+        if path.stat().st_size
+        else None
+    )
+    if grey is None:
+        raise InputError(f"{path} is not an image. Save the mask as a PNG or a TIFF.")
+    white = grey > grey.max() / 2  # JPEG leaves faint greys in the black
+    return Layer((grey.shape[0], grey.shape[1]), ("mask",), lambda window: white[window][None])
+
+
+def _stretched(mask: Layer, layer: Layer, path: Path) -> Keep:
+    down, across = np.divide(mask.shape, layer.shape)
+    if abs(down / across - 1) > 0.02:
+        raise FrameError(
+            f"{path} is {mask.shape[1]} × {mask.shape[0]} px, which is not the shape of a raster "
+            f"of {layer.shape[1]} × {layer.shape[0]}. Paint the mask over one of the rasters."
+        )
+
+    def keep(window: Window) -> Array:
+        rows, columns = _pixel_centres(window)
+        rows, columns = ((rows + 0.5) * down).astype(int), ((columns + 0.5) * across).astype(int)
+        part = mask.read((slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)))[0]
+        return np.asarray(part[np.ix_(rows - rows[0], columns - columns[0])] > 0)
+
+    return keep
+
+
+def _reprojected(path: Path, place: Georeference) -> Keep:
+    from rasterio.vrt import WarpedVRT
+
+    def keep(window: Window) -> Array:
+        height, width = map(len, _pixel_centres(window))
+        grid = {"transform": window_transform(place, window), "height": height, "width": width}
+        with open_dataset(path) as mask, WarpedVRT(mask, crs=place.crs, **grid) as moved:
+            return np.asarray(moved.read(1, masked=True).filled(0) > 0)
+
+    return keep

@@ -1,0 +1,136 @@
+"""Pixels with their band names, provenance and place."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Self, get_args
+
+from sequoia_proc.arrays import Array
+
+FORMAT_VERSION = 1
+TAG_PREFIX = "SEQUOIA_PROC_"
+RGB = ("r", "g", "b")  # a photo's channels, 0 to 1, as against the reflectance bands
+
+Shape = tuple[int, int]
+Window = tuple[slice, slice]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where pixels came from, stored as tags. None is unknown. See docs/formats.md."""
+
+    camera: str | None = None
+    serial: str | None = None
+    flight: str | None = None
+    capture: str | None = None
+    time: str | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    gps_altitude_m: float | None = None
+    yaw_deg: float | None = None
+    pitch_deg: float | None = None
+    roll_deg: float | None = None
+    height_m: float | None = None
+    height_source: str | None = None
+    focal_px: float | None = None
+    axis_col: float | None = None
+    axis_row: float | None = None
+    calibration: str | None = None
+    scale: str | None = None
+    registration_px: float | None = None
+    simulated: str | None = None
+    simulated_from_m: float | None = None
+    shrink: float | None = None
+
+    def to_tags(self) -> dict[str, str]:
+        known = {name: value for name, value in vars(self).items() if value is not None}
+        known["format"] = FORMAT_VERSION
+        return {TAG_PREFIX + name.upper(): str(value) for name, value in known.items()}
+
+    @classmethod
+    def from_tags(cls, tags: dict[str, str]) -> Self:
+        return cls(
+            **{
+                entry.name: get_args(entry.type)[0](text)
+                for entry in fields(cls)
+                if (text := tags.get(TAG_PREFIX + entry.name.upper())) is not None
+            }
+        )
+
+
+@dataclass(frozen=True)
+class Raster:
+    """float32 `pixels` of shape (band, row, column), with NaN for no data."""
+
+    pixels: Array
+    bands: tuple[str, ...]
+    provenance: Provenance = field(default_factory=Provenance)
+
+    def band(self, name: str) -> Array:
+        plane: Array = self.pixels[self.bands.index(name)]
+        return plane
+
+
+@dataclass(frozen=True)
+class Georeference:
+    """`transform` is a, b, c, d, e, f with x = a col + b row + c and y = d col + e row + f."""
+
+    crs: str
+    transform: tuple[float, ...]
+    pixel_m: float | None = None
+
+    def moved(self, top: int, left: int) -> "Georeference":
+        a, b, c, d, e, f = self.transform
+        moved = (a, b, c + a * left + b * top, d, e, f + d * left + e * top)
+        return Georeference(self.crs, moved, self.pixel_m)
+
+    def resized(self, before: Shape, after: Shape) -> "Georeference":
+        down, across = before[0] / after[0], before[1] / after[1]
+        a, b, c, d, e, f = self.transform
+        return Georeference(self.crs, (a * across, b * down, c, d * across, e * down, f))
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A raster that is read a window at a time, since maps can be larger than memory.
+
+    `read` returns float32 (band, row, column) with NaN for no data. A `striped` file stores
+    whole rows together.
+    """
+
+    shape: Shape
+    bands: tuple[str, ...]
+    read: Callable[[Window], Array]
+    provenance: Provenance = field(default_factory=Provenance)
+    place: Georeference | None = None
+    striped: bool = True
+
+    @classmethod
+    def of(cls, raster: Raster) -> Self:
+        _, rows, columns = raster.pixels.shape
+        return cls(
+            (rows, columns), raster.bands, lambda at: raster.pixels[:, *at], raster.provenance
+        )
+
+    @property
+    def whole(self) -> Window:
+        return slice(0, self.shape[0]), slice(0, self.shape[1])
+
+    @property
+    def pixel_m(self) -> float | None:
+        """The size of a pixel on the ground."""
+        known = self.provenance
+        if self.place:
+            return self.place.pixel_m
+        return known.height_m / known.focal_px if known.height_m and known.focal_px else None
+
+    def load(self) -> Raster:
+        return Raster(self.read(self.whole), self.bands, self.provenance)
+
+
+def windows(shape: Shape, step: Shape) -> list[Window]:
+    """Windows of `step` that cover `shape`, row by row."""
+    return [
+        (slice(top, min(top + step[0], shape[0])), slice(left, min(left + step[1], shape[1])))
+        for top in range(0, shape[0], step[0])
+        for left in range(0, shape[1], step[1])
+    ]

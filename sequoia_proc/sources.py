@@ -1,0 +1,96 @@
+"""Finding the finished rasters and photos under a path, ours and other programs'."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from sequoia_proc.cameras.photo import open_photo
+from sequoia_proc.errors import FrameError, InputError
+from sequoia_proc.files import PHOTO_SUFFIXES, TIFF_SUFFIXES, visible_files
+from sequoia_proc.raster import Decoding, Layer, open_raster
+from sequoia_proc.raster.reading import AS_TAGGED
+from sequoia_proc.records import read_record
+
+
+@dataclass(frozen=True)
+class Source:
+    """`relative` is its place under the path that was given."""
+
+    path: Path
+    relative: Path
+
+    @property
+    def is_photo(self) -> bool:
+        return self.path.suffix.lower() in PHOTO_SUFFIXES
+
+    def open(self, decoding: Decoding = AS_TAGGED) -> Layer:
+        return open_photo(self.path) if self.is_photo else open_raster(self.path, decoding)
+
+
+@dataclass(frozen=True)
+class Opened:
+    source: Source
+    layer: Layer
+
+    @property
+    def flight(self) -> str:
+        """Its tagged flight, else the map itself or the folder that it is in."""
+        relative = self.source.relative
+        if tagged := self.layer.provenance.flight:
+            return tagged
+        if self.layer.place:
+            return relative.with_suffix("").as_posix()
+        return relative.parent.as_posix() if relative.parent.name else self.source.path.parent.name
+
+    @property
+    def capture(self) -> str:
+        return self.layer.provenance.capture or self.source.path.stem
+
+
+def open_all(
+    sources: Sequence[Source], decoding: Decoding = AS_TAGGED
+) -> tuple[list[Opened], list[str]]:
+    """The sources that open, and what is wrong with the others. Fails if none opens."""
+    opened, faults = [], []
+    for source in sources:
+        try:
+            opened.append(Opened(source, source.open(decoding)))
+        except FrameError as error:
+            faults.append(str(error))
+    if not opened:
+        raise InputError(faults[0])
+    return opened, faults
+
+
+def find_sources(
+    source: Path, suffixes: Sequence[str] = TIFF_SUFFIXES, *, skip: Sequence[Path] = ()
+) -> list[Source]:
+    """The images at or under `source`. In our own folders, only those of a finished run count."""
+    if not source.exists():
+        hint = "Run `sequoia-proc ndvi FLIGHT` first, or name" if source.name == "ndvi" else "Name"
+        raise InputError(f"{source} does not exist. {hint} a folder of images or a single one.")
+    root = source.resolve()
+    if root.is_file():
+        return [Source(root, Path(root.name))]
+    skipped = [path.resolve() for path in skip if path.resolve() != root]
+
+    @cache
+    def wanted_in(folder: Path) -> set[str] | None:
+        if any(folder.is_relative_to(place) for place in skipped):
+            return set()
+        record = read_record(folder)
+        if record and not record["complete"]:
+            raise InputError(f"The run that wrote {folder} did not finish. Run it again first.")
+        return set(record["files"]) if record else None
+
+    found = [
+        Source(path, path.relative_to(root))
+        for path in visible_files(root, suffixes)
+        if (wanted := wanted_in(path.parent)) is None or path.name in wanted
+    ]
+    if not found:
+        raise InputError(
+            f"{source} holds no {', '.join(suffixes)} images. Name a folder that does."
+        )
+    return found
