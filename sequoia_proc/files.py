@@ -13,7 +13,7 @@ from uuid import uuid4
 from sequoia_proc.choices import Paths
 from sequoia_proc.errors import OutputError
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 TIFF_SUFFIXES = (".tif", ".tiff")
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png")
 
@@ -53,7 +53,7 @@ def whole_file(path: Path) -> Iterator[Path]:
 
 def write_text(path: Path, text: str) -> None:
     with whole_file(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_text(text, encoding="utf-8", errors="replace")
 
 
 def write_json(path: Path, content: object) -> None:
@@ -70,7 +70,10 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, ob
 @contextmanager
 def csv_file(path: Path, columns: Sequence[str]) -> Iterator[TextIO]:
     """A table with its header written, for lines that are put together from `csv_cells`."""
-    with whole_file(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+    with (
+        whole_file(path) as partial,
+        partial.open("w", newline="", encoding="utf-8", errors="replace") as file,
+    ):
         file.write(csv_cells(columns) + "\n")
         yield file
 
@@ -83,4 +86,4 @@ def csv_cells(cells: Iterable[object]) -> str:
 
 
 def _inert(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell

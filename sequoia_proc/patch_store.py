@@ -23,7 +23,7 @@ TABLE_NAME = "patches.csv"
 _NAMING = ("flight", "capture")
 _TRACING = (
     *("date", "height_m", "size_m", "calibration", "simulated"),
-    *("time", "latitude", "longitude", "camera", "source"),
+    *("time", "latitude", "longitude", "camera", "serial", "source"),
 )
 COLUMNS = (*_NAMING, "row", "col", *_TRACING, "top", "left", "index")
 
@@ -71,6 +71,11 @@ class PatchStore:
     @property
     def bands(self) -> tuple[str, ...]:
         return tuple(self.record["bands"])
+
+    @property
+    def offset(self) -> int:
+        """Where the pixels start in their file."""
+        return (self.folder / PIXELS_NAME).stat().st_size - self.pixels.nbytes
 
     def rows(self) -> Iterator[dict[str, str]]:
         """The lines of `patches.csv`; `index` is each one's place in `pixels`."""

@@ -30,6 +30,21 @@ def read_record(folder: Path) -> Record | None:
     return record
 
 
+def require_free(folder: Path, product: str, files: Iterable[str]) -> Record | None:
+    """Fail unless these files can be written without harm. Returns the earlier record."""
+    earlier = read_record(folder)
+    if earlier and earlier["product"] != product:
+        raise OutputError(f"{folder} holds {earlier['product']}. Choose another folder with -o.")
+    owned = {RECORD_NAME, *earlier["files"]} if earlier else set()
+    for name in (RECORD_NAME, *files):
+        if name not in owned and (folder / name).exists():
+            raise OutputError(
+                f"{folder / name} was not written by this program and would be replaced. "
+                "Move it, or choose another folder with -o."
+            )
+    return earlier
+
+
 @contextmanager
 def recorded(
     folder: Path, product: str, files: Iterable[str], details: Mapping[str, object]
@@ -40,16 +55,7 @@ def recorded(
     to be its own, and is marked complete last.
     """
     planned = list(files)
-    earlier = read_record(folder)
-    if earlier and earlier["product"] != product:
-        raise OutputError(f"{folder} holds {earlier['product']}. Choose another folder with -o.")
-    owned = {RECORD_NAME, *earlier["files"]} if earlier else set()
-    for name in (RECORD_NAME, *planned):
-        if name not in owned and (folder / name).exists():
-            raise OutputError(
-                f"{folder / name} was not written by this program and would be replaced. "
-                "Move it, or choose another folder with -o."
-            )
+    earlier = require_free(folder, product, planned)
     if earlier:
         write_json(folder / RECORD_NAME, earlier | {"complete": False})
         _remove(folder, earlier["files"])

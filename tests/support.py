@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import pytest
 import shapely
+from PIL import Image
 from rasterio import Affine
 from rasterio.warp import transform_geom
 
@@ -138,3 +139,15 @@ def write_outlines(path, boxes, **columns):
     ]
     Path(path).write_text(json.dumps({"type": "FeatureCollection", "features": features}))
     return Path(path)
+
+
+def write_photos(folder, counts, size=(64, 48)):
+    """Noisy photos in subfolders, each subfolder in a colour of its own."""
+    colours = [(40, 150, 50), (190, 170, 60), (120, 80, 40)]
+    for number, (name, count) in enumerate(counts.items()):
+        Path(folder, name).mkdir(parents=True, exist_ok=True)
+        for index in range(count):
+            noise = np.random.default_rng([number, index]).normal(0, 20, (*size[::-1], 3))
+            pixels = np.clip(noise + colours[number % 3], 0, 255).astype(np.uint8)
+            Image.fromarray(pixels).save(Path(folder, name, f"{index}.jpg"))
+    return Path(folder)

@@ -18,6 +18,7 @@ class Camera:
     model: str
     serial: str
     absolute: bool = False  # its light sensor and its images share an absolute scale
+    keeps_utc: bool = True
 
     @property
     def name(self) -> str:

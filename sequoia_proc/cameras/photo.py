@@ -114,6 +114,7 @@ def _provenance(tags: Tags, shape: Shape) -> Provenance:
     known = Provenance(
         camera=optional(lambda: tags.camera().name),
         time=time.isoformat(timespec="milliseconds") if time else None,
+        date=time.date().isoformat() if time else None,
         height_m=height,
         height_source="tag" if height else None,
         focal_px=focal_mm and focal_mm * math.hypot(*shape) / _FULL_FRAME_DIAGONAL_MM,

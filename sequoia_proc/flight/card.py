@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 from sequoia_proc.cameras import NotRawError, read_frames
@@ -41,6 +41,12 @@ class Capture:
     @property
     def position(self) -> Position | None:
         return next((frame.position for frame in self.frames.values() if frame.position), None)
+
+    @property
+    def day(self) -> date:
+        """The date where it was taken: a morning in Japan is still the day before in UTC."""
+        hours = self.position.longitude / 15 if self.position and self.camera.keeps_utc else 0
+        return (self.time + timedelta(hours=hours)).date()
 
     def frame(self, band: str) -> Frame:
         if band not in self.frames:

@@ -36,7 +36,11 @@ class Flight:
     def names(self) -> Iterator[str]:
         """Names for its folder, plainest first, for as long as others have taken them."""
         first = self.captures[0]
-        day = f"{first.time:%Y-%m-%d}" if clock.is_set(first) else "undated"
+        day = (
+            (next((c for c in self.captures if c.position), first)).day.isoformat()
+            if clock.is_set(first)
+            else "undated"
+        )
         level = "" if self.leg is None else f"_leg{self.leg}"
         if level and self.height:
             step = 5 if self.height.metres > 20 else 1

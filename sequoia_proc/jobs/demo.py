@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sequoia_proc.choices import PathLike
+from sequoia_proc.files import write_csv
 from sequoia_proc.jobs.process import RunResult, ndvi
 from sequoia_proc.jobs.tile import TileResult, tile
 from sequoia_proc.records import recorded
@@ -26,4 +27,8 @@ def demo(output: PathLike = "demo", *, seed: int = 0) -> DemoResult:
     with recorded(folder, "demo", files, {"seed": seed}):
         season.write(folder / CARD)
     frames = ndvi(folder / CARD, folder / "ndvi")
-    return DemoResult(folder, frames, tile(frames.output, folder / "patches"))
+    patches = tile(frames.output, folder / "patches")
+    if not (labels := patches.output / "labels.csv").exists():
+        rows = [{"flight": name, "stage": stage} for name, stage in season.stages().items()]
+        write_csv(labels, ("flight", "stage"), rows)
+    return DemoResult(folder, frames, patches)

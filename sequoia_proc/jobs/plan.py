@@ -81,6 +81,7 @@ class Plan:
             flight=self.folder.name,
             capture=capture.name,
             time=time_text(capture),
+            date=capture.day.isoformat() if clock.is_set(capture) else None,
             latitude=position.latitude if position else None,
             longitude=position.longitude if position else None,
             gps_altitude_m=position.altitude_m if position else None,

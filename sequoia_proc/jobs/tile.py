@@ -108,7 +108,6 @@ def about_patches(image: Opened, size: int) -> dict[str, object]:
     return vars(known) | {
         "flight": image.flight,
         "capture": image.capture,
-        "date": known.time and known.time[:10],
         "size_m": pixel_m and round(pixel_m * size, 3),
         "source": str(image.source.path),
     }

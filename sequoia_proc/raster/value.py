@@ -23,6 +23,7 @@ class Provenance:
     flight: str | None = None
     capture: str | None = None
     time: str | None = None
+    date: str | None = None
     latitude: float | None = None
     longitude: float | None = None
     gps_altitude_m: float | None = None
@@ -40,6 +41,7 @@ class Provenance:
     simulated: str | None = None
     simulated_from_m: float | None = None
     shrink: float | None = None
+    stages: str | None = None
 
     def to_tags(self) -> dict[str, str]:
         known = {name: value for name, value in vars(self).items() if value is not None}
@@ -78,7 +80,7 @@ class Georeference:
     transform: tuple[float, ...]
     pixel_m: float | None = None
 
-    def moved(self, top: int, left: int) -> "Georeference":
+    def moved(self, top: float, left: float) -> "Georeference":
         a, b, c, d, e, f = self.transform
         moved = (a, b, c + a * left + b * top, d, e, f + d * left + e * top)
         return Georeference(self.crs, moved, self.pixel_m)

@@ -27,6 +27,7 @@ class Season:
 
     def flights(self) -> Iterator[tuple[str, SyntheticFlight]]:
         """Each flight with its folder on the card."""
+        first_day = _FIRST_DAY.replace(year=_FIRST_DAY.year - self.seed % 20)
         for number, stage in enumerate(STAGES):
             seed = self.seed * len(STAGES) + number
             yield (
@@ -34,7 +35,7 @@ class Season:
                 SyntheticFlight(
                     poses=[*panel_shot(0), *survey_lines(60, lines=2, per_line=2, seed=seed)],
                     scene=Scene(stage, self.seed),
-                    start=_FIRST_DAY + timedelta(days=_DAYS_APART * number),
+                    start=first_day + timedelta(days=_DAYS_APART * number),
                     light=passing_cloud(at_s=62 + number),
                     seed=seed,
                 ),
@@ -47,6 +48,10 @@ class Season:
             for index in range(len(flight.poses))
             for band in BAND_DESIGNS
         ]
+
+    def stages(self) -> dict[str, str]:
+        """The true stage of each flight, by its name."""
+        return {f"{flight.start:%Y-%m-%d}": flight.scene.stage for _, flight in self.flights()}
 
     def write(self, card: Path) -> None:
         for folder, flight in self.flights():

@@ -1,0 +1,131 @@
+"""The one evaluation: held-out predictions to `metrics.json`, a table and a page."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from classify.metrics import Metrics, credited, measure
+from classify.pictures import sample_picture
+from classify.predictions import TABLE_NAME, prediction_table, write_frame
+from classify.samples import Samples
+from classify.splits import Split
+from classify.stages import Stages
+from sequoia_proc.arrays import Array
+from sequoia_proc.files import write_json
+from sequoia_proc.report.charts import Axis, Series, chart
+from sequoia_proc.report.page import picture_uri, write_page
+
+METRICS_NAME, PAGE_NAME = "metrics.json", "report.html"
+FILES = (METRICS_NAME, TABLE_NAME, PAGE_NAME)
+_MISTAKES_SHOWN = 15
+_MIXED_SIZES = 1.3
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Samples with the probabilities from models that had not seen them."""
+
+    samples: Samples
+    probabilities: Array
+    groups: Array
+    baseline: Array | str
+    fold: Array | int = 0
+
+
+def versions() -> dict[str, str]:
+    found = {}
+    for name in ("sequoia-proc", "numpy", "torch", "torchvision", "onnxruntime", "scikit-learn"):
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found
+
+
+def commonest(samples: Samples) -> str:
+    return str(samples.table["stage"].mode().iloc[0])
+
+
+def mixture_notes(table: pd.DataFrame) -> list[str]:
+    """A model can learn to tell stages by how they were recorded, and not by the crop."""
+    notes = []
+    if len(kinds := sorted(set(table["calibration"].replace("", "not stated")))) > 1:
+        notes.append(f"The data mixes kinds of calibration ({', '.join(kinds)}).")
+    sizes = table["size_m"].dropna()
+    if len(sizes) and sizes.max() > _MIXED_SIZES * sizes.min():
+        notes.append(
+            f"The data mixes pixel sizes: a sample spans from {sizes.min():.2g} to "
+            f"{sizes.max():.2g} m of ground."
+        )
+    return notes
+
+
+def split_record(split: Split, table: pd.DataFrame, scored: Sequence[int]) -> dict[str, Any]:
+    groups = pd.Series(split.groups)
+    return {
+        "kind": split.kind,
+        "group": split.group_by,
+        "folds": split.folds,
+        "optimistic": split.optimism,
+        "same_survey": split.same_survey,
+        "groups_per_class": groups.groupby(table["stage"]).nunique().to_dict(),
+        "held_out": [groups[split.fold == fold].unique().tolist() for fold in scored],
+    }
+
+
+def write_evaluation(
+    folder: Path,
+    title: str,
+    held: HeldOut,
+    stages: Stages,
+    about: dict[str, Any],
+    history: Sequence[dict[str, Any]] = (),
+) -> Metrics:
+    """Write `FILES`. `about` holds the `split`, the `notes` and whatever else should be kept."""
+    table = prediction_table(held.samples, held.probabilities, stages).assign(
+        label=held.samples.table["stage"], group=held.groups, fold=held.fold, baseline=held.baseline
+    )
+    metrics = measure(table, stages) | {"stages": stages.names, **about, "versions": versions()}
+    write_json(folder / METRICS_NAME, metrics)
+    write_frame(folder / TABLE_NAME, table.drop(columns="baseline"))
+    right = table["label"] == credited(table["label"], table["best_guess"], stages)
+    worst = table[~right].sort_values("confidence", ascending=False).drop_duplicates("path")
+    mistakes = [
+        {
+            **table.iloc[row],
+            "name": Path(table["path"].iloc[row]).name,
+            "picture": picture_uri(sample_picture(held.samples, row)),
+        }
+        for row in worst.index[:_MISTAKES_SHOWN]
+    ]
+    bins = right.groupby(np.minimum(table["confidence"] // 0.1, 9))
+    stated = table["confidence"].groupby(np.minimum(table["confidence"] // 0.1, 9)).mean()
+    reliability = [
+        Series("if confidence were exact", [0, 1], [0, 1], colour="#aab3ae"),
+        Series("this model", stated.to_numpy(), bins.mean().to_numpy(), "dots", "#0072b2"),
+    ]
+    epochs = np.arange(1, len(history) + 1)
+    curves = [
+        Series(name.replace("_", " "), epochs, [epoch[name] for epoch in history])
+        for name in ("loss", "validation_accuracy")
+        if history and name in history[0]
+    ]
+    write_page(
+        folder / PAGE_NAME,
+        "classify",
+        "evaluation.html",
+        title=title,
+        m=metrics,
+        by_group=right.groupby(table["group"])
+        .agg(["mean", "size"])
+        .sort_values("mean")[:20]
+        .to_dict("index"),
+        reliability=chart(reliability, Axis("confidence"), Axis("share that was right")),
+        training=chart(curves, Axis("epoch"), Axis(includes=[0])) if curves else None,
+        mistakes=mistakes,
+    )
+    return metrics

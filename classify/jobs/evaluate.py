@@ -1,0 +1,154 @@
+"""`evaluate`: score a saved model, or cross-validate a recipe."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+
+from classify import evaluation
+from classify.evaluation import HeldOut, commonest, split_record, write_evaluation
+from classify.jobs.options import Settings, TrainingOptions
+from classify.jobs.predict import DEFAULT_MODEL, open_model
+from classify.jobs.preparing import (
+    WORK_FOLDER,
+    load_labelled,
+    notes_on,
+    split_of,
+    stages_of,
+    trainer_for,
+)
+from classify.jobs.train import SPLIT_NAME
+from classify.labels import require_column, selected
+from classify.metrics import Metrics
+from classify.model import onnx_scorer, require_fit, score
+from classify.samples import Samples
+from classify.splits import IMAGE, coarsest_group, image_keys
+from classify.stages import Stages, bbch
+from sequoia_proc.arrays import Array
+from sequoia_proc.choices import PathLike, Paths
+from sequoia_proc.errors import InputError
+from sequoia_proc.files import as_paths
+from sequoia_proc.records import recorded, require_free
+from sequoia_proc.tables import read_table
+
+PRODUCT = "an evaluation"
+
+
+@dataclass(frozen=True)
+class EvaluationResult:
+    output: Path
+    metrics: Metrics
+    left_out: Sequence[str]
+
+
+def evaluate(
+    data: Paths,
+    output: PathLike = "evaluation",
+    *,
+    model: PathLike = DEFAULT_MODEL,
+    folds: int | None = None,
+    **options: Unpack[TrainingOptions],
+) -> EvaluationResult:
+    """Score `model` on labelled data or, given `folds`, cross-validate the recipe."""
+    settings, output = Settings(**options), Path(output)
+    require_free(output, PRODUCT, evaluation.FILES)
+    if folds is None:
+        held, stages, about = _score_model(data, Path(model), settings)
+        title = f"Model {Path(model).resolve().name} on {as_paths(data)[0].resolve().name}"
+    else:
+        held, stages, about = _cross_validate(data, folds, settings, output)
+        title = f"Cross-validation of {about['network']}, recipe {settings.recipe}"
+    with recorded(output, PRODUCT, evaluation.FILES, {"settings": vars(settings)}):
+        metrics = write_evaluation(output, title, held, stages, about)
+    shutil.rmtree(output / WORK_FOLDER, ignore_errors=True)
+    return EvaluationResult(output, metrics, held.samples.left_out)
+
+
+def _score_model(
+    data: Paths, folder: Path, settings: Settings
+) -> tuple[HeldOut, Stages, dict[str, Any]]:
+    first = as_paths(data)[0]
+    card = open_model(folder, first)
+    samples = load_labelled(data, settings, None if card.look.is_photo else card.look.side)
+    if card.crop and "crop" in samples.table and samples.table["crop"].nunique() > 1:
+        samples = selected(samples, {"crop": card.crop})
+    require_fit(card, samples, folder, first)
+    labels = {name: card.stages.spelt_as_here(name) for name in samples.table["stage"].unique()}
+    samples = replace(samples, table=samples.table.assign(stage=samples.table["stage"].map(labels)))
+    column = (
+        require_column(samples, settings.group, "--group")
+        if settings.group
+        else coarsest_group(samples.table)
+    )
+    groups = image_keys(samples.table) if column == IMAGE else samples.table[column]
+    notes = notes_on(samples, card.stages)
+    foreign = [name for name in labels.values() if name not in card.stages.names]
+    if foreign and not (card.stages.are_bbch and all(map(bbch, foreign))):
+        notes.append(f"The model does not know {', '.join(foreign)}, so those count as wrong.")
+    split = {
+        "kind": "model",
+        "group": column,
+        "optimistic": _overlap(samples, groups.to_numpy(str), folder),
+    }
+    probabilities = score(samples, onnx_scorer(folder))
+    held = HeldOut(samples, probabilities, groups.to_numpy(str), card.about["commonest_stage"])
+    about = {"network": card.network, "recipe": card.recipe, "seed": card.about["seed"]}
+    return held, card.stages, about | {"model": str(folder), "split": split, "notes": notes}
+
+
+def _overlap(samples: Samples, groups: Array, folder: Path) -> str | None:
+    if not (folder / SPLIT_NAME).exists():
+        return None
+    trained = [row for row in read_table(folder / SPLIT_NAME, "set").rows if row["set"] == "train"]
+    seen = image_keys(samples.table).isin({f"{row['flight']}/{row['capture']}" for row in trained})
+    if seen.any():
+        return f"{seen.mean():.0%} of these are named like images that the model was trained on"
+    shared = sorted({row["group"] for row in trained} & set(groups.tolist()))
+    return f"the model was trained on other images of {', '.join(shared[:3])}" if shared else None
+
+
+def _cross_validate(
+    data: Paths, folds: int, settings: Settings, output: Path
+) -> tuple[HeldOut, Stages, dict[str, Any]]:
+    if folds < 2:
+        raise InputError("--folds must be at least 2.")
+    samples = load_labelled(data, settings)
+    if "crop" in samples.table and samples.table["crop"].nunique() > 1:
+        raise InputError(
+            "The labels name several crops. Take one at a time, with --where crop=NAME."
+        )
+    stages = stages_of(samples, settings)
+    trainer = trainer_for(samples, stages, settings, output)
+    split = split_of(samples, settings, folds, cover=False)
+    probabilities = np.zeros((len(samples), len(stages.names)), np.float32)
+    baseline = np.empty(len(samples), object)
+    for fold in range(split.folds):
+        trained, rows = samples.take(split.trained_on(fold)), split.held_out(fold)
+        if rows.size:
+            label = f"Fold {fold + 1} of {split.folds}"
+            (probabilities[rows],) = trainer.held_out_scores(
+                trained, settings.seed, [samples.take(rows)], label
+            )
+            baseline[rows] = commonest(trained)
+    rows = np.flatnonzero(split.fold >= 0)
+    held = HeldOut(
+        samples.take(rows),
+        probabilities[rows],
+        split.groups[rows],
+        baseline[rows],
+        split.fold[rows],
+    )
+    return (
+        held,
+        stages,
+        {
+            "network": trainer.network,
+            "recipe": settings.recipe,
+            "seed": settings.seed,
+            "split": split_record(split, samples.table, range(split.folds)),
+            "notes": notes_on(samples, stages),
+        },
+    )

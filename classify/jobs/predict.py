@@ -1,0 +1,137 @@
+"""`predict`: the stage of every patch or photo, and of every image and flight."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from classify.labels import find_table, require_column, with_columns
+from classify.loading import load
+from classify.model import (
+    CARD_NAME,
+    DEMO_MODEL,
+    ModelCard,
+    is_synthetic,
+    onnx_scorer,
+    read_card,
+    require_fit,
+    score,
+)
+from classify.pictures import draw_stages, write_stage_map
+from classify.predictions import TABLE_NAME, prediction_table, summarised, write_frame
+from classify.samples import Samples
+from classify.splits import image_keys
+from sequoia_proc.batch import run_batch
+from sequoia_proc.choices import PathLike
+from sequoia_proc.errors import FrameError, InputError
+from sequoia_proc.records import read_record, recorded
+from sequoia_proc.tables import column_name, read_table
+
+SUMMARY_NAME = "summary.csv"
+DEFAULT_MODEL = "model"
+
+
+@dataclass(frozen=True, eq=False)
+class PredictResult:
+    """The two tables that were written to `output`."""
+
+    output: Path
+    model: Path
+    predictions: pd.DataFrame
+    summary: pd.DataFrame
+    left_out: Sequence[str]
+    notes: Sequence[str]
+
+
+def predict(
+    data: PathLike,
+    output: PathLike = "predictions",
+    *,
+    model: PathLike = DEFAULT_MODEL,
+    by: str = "flight",
+    labels: PathLike | None = None,
+    pictures: bool = True,
+) -> PredictResult:
+    """Predict without PyTorch. `by` is `flight`, `folder` or a column, also of a labels table."""
+    data, output = Path(data), Path(output)
+    folder, card, samples = model_and_samples(Path(model), data)
+    if by != "folder" and (labels or column_name(by) not in samples.table):
+        samples = _with_table(samples, data, Path(labels) if labels else None, by)
+    grouping = _grouping(samples, by)
+    table = prediction_table(samples, score(samples, onnx_scorer(folder)), card.stages)
+    levels = [("image", [table["path"]]), (column_name(by), [grouping])]
+    summary = pd.concat(
+        [summarised(table, card.stages, *level) for level in levels], ignore_index=True
+    )
+    rasters = _rasters(table) if pictures else {}
+    names = [f"{stem}{suffix}" for stem in rasters for suffix in (".jpg", ".tif")]
+    notes = list(samples.notes)
+
+    def draw(stem: str) -> None:
+        draw_stages(output / f"{stem}.jpg", rasters[stem], card.look.side, card.stages)
+        write_stage_map(output / f"{stem}.tif", rasters[stem], card.look.side, card.stages)
+
+    details = {"data": data.resolve(), "model": folder.resolve(), "stages": card.stages.names}
+    with recorded(output, "predictions", [TABLE_NAME, SUMMARY_NAME, *names], details):
+        write_frame(output / TABLE_NAME, table)
+        write_frame(output / SUMMARY_NAME, summary)
+        faults = [f for f in run_batch(draw, list(rasters), "Drawing") if isinstance(f, FrameError)]
+    if faults:
+        notes.append(f"{len(faults)} picture(s) could not be drawn. {faults[0]}")
+    if folder == DEMO_MODEL:
+        notes.append("This is the demo's model, which knows only synthetic fields.")
+    return PredictResult(output, folder, table, summary, samples.left_out, notes)
+
+
+def model_and_samples(folder: Path, data: Path) -> tuple[Path, ModelCard, Samples]:
+    """With no model at hand, synthetic data gets the demo's model and real data gets none."""
+    if not (folder / CARD_NAME).exists() and folder == Path(DEFAULT_MODEL) and not folder.exists():
+        samples = load(data, crop="full")
+        if is_synthetic(samples) and samples.look == read_card(DEMO_MODEL).look:
+            return DEMO_MODEL, read_card(DEMO_MODEL), samples
+    card = open_model(folder, data)
+    samples = load(data, None if card.look.is_photo else card.look.side, "full")
+    require_fit(card, samples, folder, data)
+    return folder, card, samples
+
+
+def open_model(folder: Path, data: object) -> ModelCard:
+    if crops := [] if (folder / CARD_NAME).exists() else sorted(folder.glob(f"*/{CARD_NAME}")):
+        choices = " or ".join(f"--model {path.parent}" for path in crops)
+        raise InputError(f"{folder} holds a model for each crop. Choose {choices}.")
+    if not (folder / CARD_NAME).exists() or not (read_record(folder) or {}).get("complete", True):
+        raise InputError(
+            f"There is no model in {folder}, and none is shipped for real fields. Name one with "
+            f"--model, or train one on your own labels: classify train {data} --labels stages.csv"
+        )
+    return read_card(folder)
+
+
+def _with_table(samples: Samples, data: Path, labels: Path | None, needed: str) -> Samples:
+    path = find_table(data, labels)
+    if path is None:
+        return samples
+
+    return with_columns(samples, read_table(path, column_name(needed)))
+
+
+def _grouping(samples: Samples, by: str) -> pd.Series:
+    paths = samples.table["path"]
+    if by == "folder":
+        return paths.map({path: str(Path(path).parent) for path in paths.unique()})
+    return samples.table[require_column(samples, by, "--by")].astype(str).fillna("")
+
+
+def _rasters(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The patches of each raster that has several, by the name of its picture."""
+    found: dict[str, pd.DataFrame] = {}
+    columns = ["path", "flight", "capture", "row", "col", "top", "left", "stage", "confidence"]
+    for _, patches in table[columns].groupby("path", sort=False):
+        if len(patches) > 1:
+            key = image_keys(patches[:1]).iloc[0]
+            parts = [re.sub(r'[<>:"|?*\\]|^\.+', "_", part) for part in key.split("/") if part]
+            stem = "/".join(["pictures", *dict.fromkeys(parts)])
+            found[stem if stem not in found else f"{stem}-{len(found)}"] = patches
+    return found

@@ -1,0 +1,83 @@
+"""From DATA arguments and options to labelled samples, their stages and a trainer."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from classify.evaluation import mixture_notes
+from classify.jobs.options import Settings
+from classify.labels import labelled, require_column, selected
+from classify.loading import load
+from classify.recipes import RECIPES, default_network
+from classify.samples import Samples, joined
+from classify.splits import Split, make_split
+from classify.stages import Stages, stage_key
+from sequoia_proc.choices import Paths
+from sequoia_proc.files import as_paths
+
+if TYPE_CHECKING:
+    from classify.learning.trainer import Trainer
+
+WORK_FOLDER = ".unfinished"
+
+
+def load_labelled(data: Paths, settings: Settings, side: int | None = None) -> Samples:
+    table = Path(settings.labels) if settings.labels else None
+    parts = [labelled(load(path, side), path, table) for path in as_paths(data)]
+    return selected(united(parts), settings.where)
+
+
+def united(parts: list[Samples]) -> Samples:
+    """Several sets as one, with one spelling for each stage."""
+    samples = joined(parts)
+    first: dict[str, str] = {}
+    names = {
+        name: first.setdefault(stage_key(name), name) for name in samples.table["stage"].unique()
+    }
+    return replace(samples, table=samples.table.assign(stage=samples.table["stage"].map(names)))
+
+
+def stages_of(samples: Samples, settings: Settings) -> Stages:
+    table = samples.table
+    dates = pd.to_datetime(table["date"], format="%Y-%m-%d", errors="coerce")
+    # Days of the season, so that several years can be mixed; it starts after the longest pause.
+    days = dates.dt.day_of_year
+    seen = days.dropna().drop_duplicates().sort_values()
+    start = (
+        seen.iloc[((seen - seen.shift(1).fillna(seen.max() - 366)).argmax())] if len(seen) else 0
+    )
+    medians = ((days - start) % 366).groupby(table["stage"]).median().dropna()
+    return Stages.of(table["stage"], settings.stages, {str(k): v for k, v in medians.items()})
+
+
+def notes_on(samples: Samples, stages: Stages) -> list[str]:
+    notes = [*samples.notes, *mixture_notes(samples.table)]
+    if stages.order_from is None:
+        notes.append("The order of the stages is not known. Give it with --stages a,b,c.")
+    if gaps := stages.gaps():
+        notes.append(
+            f"No class covers BBCH {', '.join(gaps)}; such crops get a neighbouring class."
+        )
+    return notes
+
+
+def trainer_for(samples: Samples, stages: Stages, settings: Settings, output: Path) -> "Trainer":
+    from classify.learning.trainer import Trainer
+
+    network = settings.network or default_network(samples.look)
+    recipe = RECIPES[settings.recipe, network]
+    if settings.epochs:
+        recipe = replace(
+            recipe, phases=tuple(replace(p, epochs=settings.epochs) for p in recipe.phases)
+        )
+    return Trainer(network, recipe, stages, str(settings.weights), output / WORK_FOLDER)
+
+
+def split_of(
+    samples: Samples, settings: Settings, folds: int, *, cover: bool, seed: int | None = None
+) -> Split:
+    group = settings.group and require_column(samples, settings.group, "--group")
+    seed = settings.seed if seed is None else seed
+    return make_split(samples.table, settings.split, group, folds, seed, cover=cover)

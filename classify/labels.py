@@ -1,0 +1,256 @@
+"""Giving samples their stage and groups, from a table or from the names of their folders."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePath
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+
+from classify.samples import Samples
+from classify.stages import stage_key, tidy
+from sequoia_proc import patch_store
+from sequoia_proc.errors import InputError, OutputError
+from sequoia_proc.files import write_csv
+from sequoia_proc.tables import Table, column_name, parse_dates, read_table
+
+FILE_NAME = "labels.csv"
+KEYS = ("path", "flight", "date")
+_IMAGE_SUFFIX = re.compile(r"\.(tiff?|jpe?g|png)$")
+_SURVEY_NAME = re.compile(
+    r"\d{4}[-_.]?\d\d[-_.]?\d\d|^(dcim|dji|flight|survey|undated)|media$|^\d{3,}$", re.I
+)
+_OWN_COLUMNS = ("row", "col", "top", "left", "height_m", "size_m", "latitude", "longitude", "path")
+
+Where = Sequence[str] | Mapping[str, str]
+# For each image, the row of the table that labels it, and the survey that this makes it part of.
+Found = dict[str, tuple[int, str]]
+
+
+def find_table(data: Path, given: Path | None) -> Path | None:
+    inside = sorted(data.iterdir()) if data.is_dir() and not given else []
+    return given or next((path for path in inside if path.name.lower() == FILE_NAME), None)
+
+
+def labelled(samples: Samples, data: Path, labels: Path | None) -> Samples:
+    """The samples that have a stage, with `stage`, `survey` and the table's other columns."""
+    path = find_table(data, labels)
+    described = (
+        with_columns(samples, read_table(path, "stage")) if path else _by_folder(samples, data)
+    )
+    table = described.table
+    has_stage = (table["stage"] != "").to_numpy()
+    if not has_stage.any():
+        raise InputError(f"{path} gives no image of {data} a stage. Fill in its stage column.")
+    notes = list(described.notes)
+    if unlabelled := table["path"][~has_stage].unique().tolist():
+        notes.append(f"{len(unlabelled)} image(s) have no label, such as {unlabelled[0]}.")
+    return replace(described.take(np.flatnonzero(has_stage)), notes=notes)
+
+
+def with_columns(samples: Samples, table: Table) -> Samples:
+    """All the samples, with the columns of the table's row for each; empty where it has none."""
+    key = next((name for name in KEYS if name in table.columns), None)
+    if key is None:
+        raise InputError(f"{table.path} has no column named path, flight or date. Add one.")
+    rows = _cleaned(table, key)
+    images = samples.table.drop_duplicates("path")
+    found, used = (_by_path if key == "path" else _by_value)(images, table, rows, key)
+    if not found:
+        example = images[key].iloc[0] or "unknown"
+        raise InputError(
+            f"No {key} in {table.path} matches the data, where one is {example}. Correct that column."
+        )
+    extended = samples.table.copy()
+    paths = extended["path"]
+    extended["survey"] = paths.map({image: survey for image, (_, survey) in found.items()}).fillna(
+        ""
+    )
+    for column in table.columns:
+        if column not in (key, *_OWN_COLUMNS) and not column.startswith("_"):
+            cells = paths.map({image: rows[row][column] for image, (row, _) in found.items()})
+            extended[column] = cells.where(cells.notna() & (cells != ""), extended.get(column, ""))
+    notes = list(samples.notes)
+    if unused := [n for n in range(len(rows)) if n not in used]:
+        notes.append(
+            f"{len(unused)} row(s) of {table.path} match no image, such as line "
+            f"{table.lines[unused[0]]} ({rows[unused[0]][key]})."
+        )
+    return replace(samples, table=extended, notes=notes)
+
+
+def _cleaned(table: Table, key: str) -> list[dict[str, str]]:
+    """Rows with one spelling for each stage, date and group."""
+    rows = [dict(row) for row in table.rows]
+    for column in table.columns:
+        cells = [row[column] for row in rows]
+        if column == "date":
+            spellings = parse_dates(cells, f"{table.path}, column date")
+        elif column == "stage":
+            spellings = _one_spelling(cells, stage_key, lambda text: tidy(text, str(table.path)))
+        else:
+            spellings = {} if column == key else _one_spelling(cells, str.casefold, str)
+        for row in rows:
+            row[column] = spellings.get(row[column], row[column])
+    return rows
+
+
+def _one_spelling(
+    cells: Sequence[str], key: Callable[[str], str], shown: Callable[[str], str]
+) -> dict[str, str]:
+    first: dict[str, str] = {}
+    return {cell: first.setdefault(key(cell), shown(cell)) for cell in dict.fromkeys(cells) if cell}
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    """Without letter case or the image's suffix, so that labels outlast a conversion."""
+    plain = _IMAGE_SUFFIX.sub("", normalize("NFC", path).casefold().replace("\\", "/"))
+    return tuple(part for part in plain.split("/") if part not in ("", ".", ".."))
+
+
+def _claim(
+    claims: dict[object, int], target: object, row: int, table: Table, rows: list[dict[str, str]]
+) -> None:
+    first = claims.setdefault(target, row)
+    if rows[first].get("stage") != rows[row].get("stage"):
+        raise InputError(
+            f"{table.path}: lines {table.lines[first]} and {table.lines[row]} give the same images "
+            "different stages. Remove one, or tell them apart by path."
+        )
+
+
+def _by_path(
+    images: pd.DataFrame, table: Table, rows: list[dict[str, str]], key: str
+) -> tuple[Found, set[int]]:
+    """A path may start anywhere above its image or folder, even on another computer."""
+    depth = len(_parts(images["_root"].iloc[0]))
+    parts_of = {path: _parts(path) for path in images["path"]}
+    targets = {
+        parts[:end] for parts in parts_of.values() for end in range(max(depth, 1), len(parts) + 1)
+    }
+    by_ending = defaultdict(list)
+    for target in targets:
+        for start in range(len(target)):
+            by_ending[target[start:]].append(target)
+    by_relative = {target[depth:] or target[-1:]: target for target in targets}
+    claims: dict[object, int] = {}
+    used = set()
+    for number, row in enumerate(rows):
+        own = _parts(row[key])
+        exact = [by_relative[own]] if own in by_relative else by_ending.get(own)
+        hits = (
+            exact or [by_relative[own[n:]] for n in range(len(own)) if own[n:] in by_relative][:1]
+        )
+        if len(hits) > 1:
+            raise InputError(
+                f"{table.path}, line {table.lines[number]}: {row[key]} fits {len(hits)} places. "
+                "Put its folder in front of it."
+            )
+        for target in hits:
+            _claim(claims, target, number, table, rows)
+            used.add(number)
+    found = {}
+    for path, parts in parts_of.items():
+        end = next((end for end in range(len(parts), 0, -1) if parts[:end] in claims), None)
+        if end:
+            row_number = claims[parts[:end]]
+            found[path] = row_number, rows[row_number][key] if end < len(parts) else ""
+    return found, used
+
+
+def _by_value(
+    images: pd.DataFrame, table: Table, rows: list[dict[str, str]], key: str
+) -> tuple[Found, set[int]]:
+    names = [row[key] for row in rows]
+    known = {*map(_parts, images[key].unique())}
+    respelt: dict[str, str] = {}
+    strays = [
+        name
+        for name in names
+        if _parts(name) not in known and re.fullmatch(r"\d+[./-]\d+[./-]\d+|4\d{4}", name)
+    ]
+    if strays and key == "flight":
+        # A flight is named after its day, which a spreadsheet rewrites in its own way.
+        respelt = parse_dates(strays, f"{table.path}, column flight")
+    values = [_parts(respelt.get(name, name)) for name in names]
+    claims: dict[object, int] = {}
+    for number, value in enumerate(values):
+        if value:
+            _claim(claims, value, number, table, rows)
+    found = {
+        path: (claims[_parts(value)], "")
+        for path, value in zip(images["path"], images[key], strict=True)
+        if _parts(value) in claims
+    }
+    return found, {number for number, value in enumerate(values) if value in known}
+
+
+def _by_folder(samples: Samples, data: Path) -> Samples:
+    """Folder names are the stages of loose images, but flights and surveys need a table."""
+    table = samples.table
+    root = table["_root"].iloc[0]
+    places = {path: PurePath(path).relative_to(root).parts[:-1] for path in table["path"].unique()}
+    tops = [place[0] for place in places.values() if place]
+    tagged = set(table["flight"][table["calibration"] != ""])
+    if (
+        patch_store.is_store(data)
+        or len(set(tops)) < 2
+        or any(top in tagged or _SURVEY_NAME.search(top) for top in set(tops))
+    ):
+        raise InputError(_ask_for_table(table, data))
+    stages = _one_spelling(tops, stage_key, lambda text: tidy(text, str(data)))
+    return replace(
+        samples,
+        table=table.assign(
+            stage=table["path"].map({p: stages[at[0]] if at else "" for p, at in places.items()}),
+            survey=table["path"].map({p: "/".join(at) * (len(at) > 1) for p, at in places.items()}),
+        ),
+    )
+
+
+def _ask_for_table(table: pd.DataFrame, data: Path) -> str:
+    flights = table.drop_duplicates("flight")
+    rows = [
+        {"flight": name, "date": day}
+        for name, day in zip(flights["flight"], flights["date"], strict=True)
+    ]
+    path = Path("labels-to-fill.csv")  # beside the work, since inputs are never written to
+    if patch_store.is_store(data):
+        path = data / FILE_NAME
+    if not path.exists():
+        with suppress(OutputError):
+            write_csv(path, ("flight", "stage", "field", "date"), rows)
+    return (
+        f"{data} has no labels. Fill in the stage of each flight in {path} (and the field, for "
+        f"honest scores), and run again with --labels {path}."
+    )
+
+
+def selected(samples: Samples, where: Where) -> Samples:
+    """The samples that meet every `COLUMN=VALUE`; values of one column are alternatives."""
+    conditions = [f"{c}={v}" for c, v in where.items()] if isinstance(where, Mapping) else where
+    wanted = defaultdict(set)
+    for condition in [conditions] if isinstance(conditions, str) else conditions:
+        name, _, value = condition.partition("=")
+        wanted[require_column(samples, name, "--where")].add(value.strip().casefold())
+    for column, values in wanted.items():
+        cells = samples.table[column].astype(str)
+        kept = cells.str.casefold().isin(values) | cells.str.removesuffix(".0").isin(values)
+        if not kept.any():
+            raise InputError(
+                f"--where: no image has {column}={min(values)}. It takes values such as "
+                f"{', '.join(cells.unique()[:5])}."
+            )
+        samples = samples.take(np.flatnonzero(kept))
+    return samples
+
+
+def require_column(samples: Samples, name: str, option: str) -> str:
+    known = [column for column in samples.table.columns if not column.startswith("_")]
+    if column_name(name) not in known:
+        raise InputError(f"{option}: there is no column '{name}'. Choose from {', '.join(known)}.")
+    return column_name(name)

@@ -1,0 +1,85 @@
+"""A trained network as an ONNX graph, in 8 bits where that changes hardly any answer."""
+
+import io
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantType, quantize_static
+from torch import nn
+
+from classify.learning.networks import Classifier
+from classify.model import GRAPH_NAME, onnx_scorer, score
+from classify.samples import Samples, Scratch
+from sequoia_proc.arrays import Array
+
+LEAST_AGREEMENT = 0.995
+_LEAST_CHECKED = 200  # fewer samples cannot show an agreement that high
+_MOST_CHECKED = 4000
+
+
+class _Examples(CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, samples: Samples) -> None:
+        count = 64 if samples.look.is_photo else 512
+        self._rows = iter(_spread(len(samples), count).tolist())
+        self._samples = samples
+
+    def get_next(self) -> dict[str, Array] | None:
+        row = next(self._rows, None)
+        return None if row is None else {"pixels": self._samples.pixels(np.array([row]))}
+
+
+def _spread(total: int, count: int) -> Array:
+    return np.unique(np.linspace(0, total - 1, count).astype(int))
+
+
+def export(
+    model: Classifier, trained_on: Samples, held_out: Samples
+) -> tuple[bytes, dict[str, object]]:
+    """The graph, and its precision with the share of held-out labels that it leaves unchanged."""
+    graph = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            nn.Sequential(model.cpu(), nn.Softmax(1)).eval(),
+            (torch.from_numpy(trained_on.pixels(np.arange(1))),),
+            graph,  # type: ignore[arg-type]
+            input_names=["pixels"],
+            output_names=["probabilities"],
+            dynamic_axes={"pixels": {0: "batch"}},
+            dynamo=False,  # the newer exporter takes ten seconds and two more packages
+        )
+    has_convolutions = any(isinstance(layer, nn.Conv2d) for layer in model.modules())
+    if not has_convolutions or len(held_out) < _LEAST_CHECKED:
+        return graph.getvalue(), {"precision": "float32"}
+    exact, small = Scratch(), Scratch()
+    (exact.path / GRAPH_NAME).write_bytes(graph.getvalue())
+    _quantise(exact.path / GRAPH_NAME, small.path / GRAPH_NAME, trained_on)
+    checked = held_out.take(_spread(len(held_out), _MOST_CHECKED))
+    first, second = (
+        score(checked, onnx_scorer(f.path), label=None).argmax(1) for f in (exact, small)
+    )
+    agreement = float((first == second).mean())
+    chosen, precision = (small, "int8") if agreement >= LEAST_AGREEMENT else (exact, "float32")
+    return (chosen.path / GRAPH_NAME).read_bytes(), {
+        "precision": precision,
+        "int8_agreement": agreement,
+    }
+
+
+def _quantise(source: Path, target: Path, samples: Samples) -> None:
+    logging.disable(logging.WARNING)  # it advises, on the root logger, a step that we do not need
+    try:
+        quantize_static(
+            source,
+            target,
+            _Examples(samples),
+            QuantFormat.QDQ,
+            op_types_to_quantize=["Conv", "Gemm", "MaxPool", "Add", "Relu"],
+            per_channel=True,
+            reduce_range=True,  # without VNNI, full-range products can overflow
+            activation_type=QuantType.QUInt8,
+        )
+    finally:
+        logging.disable(logging.NOTSET)

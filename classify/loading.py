@@ -1,0 +1,112 @@
+"""A DATA argument to samples: a patch store, loose patches, whole rasters, or photos."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+
+import sequoia_proc
+from classify.samples import Look, PixelFile, Samples, Scratch
+from sequoia_proc import patch_store
+from sequoia_proc.arrays import Array
+from sequoia_proc.batch import run_batch
+from sequoia_proc.cameras.photo import open_photo, read_photo
+from sequoia_proc.choices import PATCH_SIDE, STUDY_CROP
+from sequoia_proc.errors import FrameError, InputError
+from sequoia_proc.files import PHOTO_SUFFIXES, TIFF_SUFFIXES
+from sequoia_proc.jobs.tile import about_patches
+from sequoia_proc.raster import RGB
+from sequoia_proc.sources import Opened, Source, find_sources, open_all
+
+PHOTO_SIDE = 224
+_NUMBERS = ("row", "col", "top", "left", "index", "height_m", "size_m", "latitude", "longitude")
+
+
+def load(data: Path, side: int | None = None, crop: str = STUDY_CROP) -> Samples:
+    """Rasters are tiled on the way, into patches of `side`. `_root` is where paths start from."""
+    if patch_store.is_store(data):
+        return _from_store(data)
+    if not data.exists():
+        raise InputError(f"{data} does not exist. Name a folder of patches, rasters or photos.")
+    sources = find_sources(data, TIFF_SUFFIXES + PHOTO_SUFFIXES)
+    tiffs = [source for source in sources if not source.is_photo]
+    if not tiffs or _holds_photos(tiffs):
+        return _from_photos(data, sources)
+    scratch = Scratch()
+    try:
+        tiled = sequoia_proc.tile(data, scratch.path, size=side or PATCH_SIDE, crop=crop)
+    except InputError as error:
+        raise InputError(
+            f"{error} (`sequoia-proc tile` takes such options.)"
+            if "--" in str(error)
+            else str(error)
+        ) from error
+    previews = len(sources) - len(tiffs)
+    notes = [f"{data} holds rasters, so its {previews} photos were not used."] if previews else []
+    return replace(_from_store(scratch.path, scratch), left_out=tiled.left_out, notes=notes)
+
+
+def _holds_photos(tiffs: list[Source]) -> bool:
+    layer = open_all(tiffs[:5])[0][0].layer
+    return layer.bands == RGB and not layer.place
+
+
+def _table(cells: pd.DataFrame, root: Path) -> pd.DataFrame:
+    """Text columns hold "" where unknown, and number columns NaN."""
+    for column in _NUMBERS:
+        cells[column] = pd.to_numeric(cells[column], errors="coerce")
+    texts = [column for column in cells.columns if column not in _NUMBERS]
+    cells[texts] = cells[texts].fillna("")
+    folder = root if root.suffix.lower() not in TIFF_SUFFIXES + PHOTO_SUFFIXES else root.parent
+    named = cells.rename(columns={"source": "path", "index": "_index"})
+    return named.assign(_file=0, _root=str(folder))
+
+
+def _from_store(folder: Path, scratch: Scratch | None = None) -> Samples:
+    store = patch_store.read_patches(folder)
+    path = folder / patch_store.TABLE_NAME
+    texts = {column: "str" for column in patch_store.COLUMNS if column not in _NUMBERS}
+    try:
+        cells = pd.read_csv(
+            path, dtype=texts, usecols=patch_store.COLUMNS, keep_default_na=False, na_values=[""]
+        )
+        intact = cells["index"].between(0, len(store.pixels) - 1).all() and len(cells)
+    except (OSError, ValueError, TypeError):
+        intact = False
+    if not intact:
+        raise InputError(f"{path} is missing or was changed. Run `sequoia-proc tile` again.")
+    for column in ("flight", "capture"):
+        cells[column] = cells[column].str.replace(r"^'(?=[=+@-])", "", regex=True)
+    shape = store.pixels.shape[1:]
+    file = PixelFile(folder / patch_store.PIXELS_NAME, store.offset, "<f4", shape, scratch)
+    return Samples(
+        _table(cells, Path(store.record["source"])), Look(store.bands, shape[-1]), [file]
+    )
+
+
+def _from_photos(data: Path, sources: list[Source]) -> Samples:
+    """Each photo is decoded once, at reduced scale, into a file that training then reads."""
+
+    def decode(source: Source) -> tuple[dict[str, object], Array]:
+        image = Opened(source, open_photo(source.path))
+        photo = read_photo(source.path, at_least=PHOTO_SIDE)
+        shrinks = min(photo.shape[:2]) >= PHOTO_SIDE
+        method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+        small = cv2.resize(photo, (PHOTO_SIDE, PHOTO_SIDE), interpolation=method)
+        return about_patches(image, image.layer.shape[1]), np.moveaxis(small, -1, 0)
+
+    scratch, rows, faults = Scratch(), list[dict[str, object]](), []
+    file = PixelFile(scratch.path / "photos", 0, "u1", (3, PHOTO_SIDE, PHOTO_SIDE), scratch)
+    with file.path.open("wb") as pixels:
+        for decoded in run_batch(decode, sources, "Reading photos"):
+            if isinstance(decoded, FrameError):
+                faults.append(str(decoded))
+            else:
+                rows.append(decoded[0] | {"index": len(rows)})
+                pixels.write(decoded[1].tobytes())
+    if not rows:
+        raise InputError(faults[0])
+    cells = pd.DataFrame(rows, columns=list(patch_store.COLUMNS), dtype=object)
+    return Samples(_table(cells, data.resolve()), Look(RGB, PHOTO_SIDE), [file], faults)

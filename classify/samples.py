@@ -1,0 +1,115 @@
+"""Patches or photos: a table with a row for each, and their pixels in files."""
+
+import math
+import shutil
+import tempfile
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sequoia_proc.arrays import Array
+from sequoia_proc.errors import InputError
+from sequoia_proc.raster import RGB
+
+
+@dataclass(frozen=True)
+class Look:
+    """What a network is fed: `side` × `side` px of `bands`. Photos are 8-bit, patches float."""
+
+    bands: tuple[str, ...]
+    side: int
+
+    @property
+    def is_photo(self) -> bool:
+        return self.bands == RGB
+
+    def __str__(self) -> str:
+        kind = f"{self.side} px patches of {', '.join(self.bands)}"
+        return "RGB photos" if self.is_photo else kind
+
+
+class Scratch:
+    """A temporary folder that lasts as long as something refers to it."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="classify-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+@dataclass(frozen=True, eq=False)
+class PixelFile:
+    """Samples of (band, row, column), one after another. They are read, not mapped, so that a
+    large set does not pile up in the process's memory."""
+
+    path: Path
+    offset: int
+    dtype: str
+    shape: tuple[int, ...]
+    scratch: Scratch | None = None
+
+    def read_into(self, out: Array, places: Array, indices: Array) -> None:
+        size = math.prod(self.shape) * np.dtype(self.dtype).itemsize
+        with self.path.open("rb", buffering=0) as file:
+            for place, index in zip(places.tolist(), indices.tolist(), strict=True):
+                file.seek(self.offset + size * index)
+                stored = np.frombuffer(file.read(size), self.dtype).reshape(self.shape)
+                out[place] = stored if stored.dtype == out.dtype else np.nan_to_num(stored) * 255
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """`table` has `path`, `flight`, `capture` and the other columns of docs/formats.md.
+
+    `_file` and `_index` lead to the pixels. `left_out` names the images that could not be read.
+    """
+
+    table: pd.DataFrame
+    look: Look
+    files: Sequence[PixelFile]
+    left_out: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def take(self, rows: Array) -> "Samples":
+        return replace(self, table=self.table.iloc[rows].reset_index(drop=True))
+
+    def pixels(self, rows: Array) -> Array:
+        """(sample, band, row, column), with no data filled by the mean of its patch and band."""
+        files, indices = (self.table[column].to_numpy()[rows] for column in ("_file", "_index"))
+        shape = len(rows), len(self.look.bands), self.look.side, self.look.side
+        out = np.empty(shape, np.uint8 if self.look.is_photo else np.float32)
+        for number in np.unique(files).tolist():
+            places = np.flatnonzero(files == number)
+            self.files[number].read_into(out, places, indices[places])
+        if not self.look.is_photo and (gaps := np.isnan(out)).any():
+            means = np.nansum(out, (2, 3)) / np.maximum((~gaps).sum((2, 3)), 1)
+            np.copyto(out, means[..., None, None], where=gaps, casting="same_kind")
+        return out
+
+
+def joined(parts: Sequence[Samples]) -> Samples:
+    first = parts[0]
+    tables, files = [], list[PixelFile]()
+    for part in parts:
+        if part.look != first.look:
+            raise InputError(
+                f"{first.table['path'][0]} gives {first.look}, but {part.table['path'][0]} gives "
+                f"{part.look}. Use one kind of data at a time."
+            )
+        tables.append(part.table.assign(_file=part.table["_file"] + len(files)))
+        files += part.files
+    table = pd.concat(tables, ignore_index=True)
+    partly_known = [name for name in table if not all(name in own for own in tables)]
+    return Samples(
+        table.fillna(dict.fromkeys(partly_known, "")),
+        first.look,
+        files,
+        [fault for part in parts for fault in part.left_out],
+        list(dict.fromkeys(note for part in parts for note in part.notes)),
+    )

@@ -1,0 +1,145 @@
+"""Stages, label tables and splits."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import write_photos
+
+from classify.jobs.options import Settings
+from classify.jobs.preparing import load_labelled, stages_of
+from classify.metrics import measure
+from classify.splits import make_split
+from classify.stages import Stages, bbch, stage_key, tidy
+from sequoia_proc import InputError
+from sequoia_proc.tables import parse_dates
+
+CLEAN = "path,stage,plot,date\nwest/0.jpg,late,A,2024-08-22\neast/0.jpg,early,B,2024-07-03\n"
+
+
+def read(text, encoding="utf-8", **options):
+    write_photos("data", {"west": 1, "east": 1})
+    Path("data/Labels.CSV").write_bytes(text.encode(encoding))
+    return load_labelled("data", Settings(**options))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (CLEAN, "utf-8-sig"),
+        (CLEAN.replace(",", "\t"), "utf-16"),
+        (
+            "Trial é 2024;;\r\n\r\n" + CLEAN.replace(",", " ; ").replace("\n", "\r\n;;;\r\n"),
+            "cp1252",
+        ),
+        (CLEAN.replace("path,stage", "PATH,Stage").replace(".jpg", ".JPG"), "utf-8"),
+        (
+            CLEAN.replace("west/", "C:\\Users\\me\\data\\west\\").replace("east/0.jpg", "./east"),
+            "ascii",
+        ),
+        (CLEAN.replace("2024-08-22", "22/08/2024").replace("2024-07-03", "3/7/24"), "utf-8"),
+        (CLEAN.replace("2024-08-22", "22 Aug 2024").replace("2024-07-03", "45476"), "utf-8"),
+    ],
+)
+def test_tables_as_people_save_them(text, encoding):
+    samples = read(text, encoding)
+    assert samples.table[["stage", "plot", "date"]].to_numpy().tolist() == [
+        ["early", "B", "2024-07-03"],
+        ["late", "A", "2024-08-22"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("2024-08-22", "02/08/2024"), "day-first or month-first"),
+        (CLEAN.replace("late", "12-Oct"), "BBCH 10-12"),
+        (CLEAN + "west/0.jpg,early,A,\n", "lines 2 and 4"),
+        (CLEAN.replace("west/", ""), "fits 2 places"),
+        (CLEAN.replace("path", "picture").replace("date", "day"), "no column named path"),
+        (CLEAN.replace("stage", "class"), "'stage'"),
+    ],
+)
+def test_doubtful_tables_name_the_cause(text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text)
+
+
+def test_stray_labels_and_unlabelled_images_are_reported():
+    samples = read(CLEAN.replace("east/0", "north/0"))
+    assert len(samples) == 1
+    assert "line 3 (north/0.jpg)" in samples.notes[0]
+    assert "no label" in samples.notes[1]
+
+
+def test_folders_are_stages_but_surveys_need_a_table():
+    write_photos("loose", {"Heading": 1, "booting": 2})
+    assert load_labelled("loose", Settings()).table["stage"].value_counts()["booting"] == 2
+    write_photos("surveys", {"2024-07-01": 1, "2024-08-01": 1})
+    with pytest.raises(InputError, match="Fill in"):
+        load_labelled("surveys", Settings())
+    assert "2024-08-01," in Path("labels-to-fill.csv").read_text()
+
+
+def test_the_order_of_growth_never_comes_from_the_alphabet():
+    assert stages_of(read(CLEAN), Settings()) == Stages(("early", "late"), "dates")
+    assert stages_of(read(CLEAN), Settings(stages="Late, early")).names == ("late", "early")
+    assert Stages.of(["b", "a"], None, {}) == Stages(("b", "a"), None)
+    codes = Stages.of(["51", "9", "19-30", "19", "16-19"], None, {})
+    assert codes.names == ("9", "16-19", "19", "19-30", "51")
+    assert codes.gaps() == ["BBCH 10-15", "31-50"]
+
+
+@pytest.mark.parametrize("text", ["16–19", "BBCH 16-19", "bbch16 - 19", "16 to 19", "BBCH_16_19"])
+def test_bbch_however_typed(text):
+    assert (bbch(text), tidy(text, "")) == ((16, 19), "16-19")
+
+
+@given(st.text("BCH bch0123456789-–./to", max_size=12))
+def test_tidying_keeps_a_stage_and_dates_are_sound_or_refused(text):
+    with suppress(InputError):
+        assert stage_key(tidy(text, "")) == stage_key(text)
+    with suppress(InputError):
+        assert all(len(day) == 10 for day in parse_dates([text], "").values())
+
+
+def test_metrics_and_wider_reference_intervals():
+    table = pd.DataFrame(
+        {
+            "label": ["30-39"] * 10 + ["50-59"] * 11,
+            "best_guess": ["30"] * 5 + ["38"] * 3 + ["19"] * 2 + ["51"] * 11,
+        }
+    ).assign(group=lambda t: t["label"], flight="f", baseline="51")
+    metrics = measure(table, Stages(("19", "30", "38", "51"), "BBCH"))
+    # Table 8 of the RGB study
+    assert metrics["accuracy"] == pytest.approx(0.9048, abs=1e-4)
+    assert metrics["per_class"]["30-39"] == pytest.approx(
+        {"precision": 1, "recall": 0.8, "f1": 0.8889, "support": 10, "groups": 1}, abs=1e-4
+    )
+    assert metrics["balanced_accuracy"] == pytest.approx(0.9)
+    assert metrics["bbch_error"] == pytest.approx(2 * 15.5 / 21)
+    assert metrics["baseline"]["accuracy"] == pytest.approx(11 / 21)
+
+
+@given(st.integers(2, 9), st.integers(2, 7), st.integers(0, 99))
+def test_splits_keep_groups_whole_and_a_gap_in_lone_surveys(plots, folds, seed):
+    rows = [(f"p{plot}", stage, n) for plot in range(plots) for stage in "ab" for n in range(3)]
+    rows += [("p0", "lone", n) for n in range(20)]
+    table = pd.DataFrame(rows, columns=["plot", "stage", "n"]).assign(time="", top=np.nan, path="")
+    table = table.assign(
+        flight=table["plot"] + table["stage"], capture="IMG" + table["n"].astype(str)
+    )
+    split = make_split(table, "group", None, folds, seed, cover=True)
+    assert (split.group_by, split.same_survey) == ("plot", ("lone",))
+    for fold in range(split.folds):
+        trained, held = table.iloc[split.trained_on(fold)], table.iloc[split.held_out(fold)]
+        assert set(trained["stage"]) == set(held["stage"]) == {"a", "b", "lone"}
+        assert not {*trained.query("stage != 'lone'")["plot"]} & {
+            *held.query("stage != 'lone'")["plot"]
+        }
+        places = [part.query("stage == 'lone'")["n"].to_numpy() for part in (trained, held)]
+        assert np.abs(np.subtract.outer(*places)).min() >= 2
