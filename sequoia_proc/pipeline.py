@@ -19,14 +19,20 @@ from sequoia_proc.radiometry.sensor import radiance
 
 _STRIP_ROWS = 128  # few enough to stay in the processor's cache from the map to the index
 
+Line = tuple[float, float]  # reflectance = factor * radiance + offset
+
 
 @dataclass(frozen=True, eq=False)
 class Rig:
-    """A flight's geometry: its output grid, and each band's view as fitted to its images."""
+    """A flight's geometry: its output grid, and each band's view as fitted to its images.
+
+    `near` says that the flight may be low enough for parallax to vary with depth.
+    """
 
     grid: Grid
     reference: str
     views: Mapping[str, View]
+    near: bool = False
 
     @cached_property
     def reference_maps(self) -> Maps:
@@ -56,35 +62,44 @@ def sensor_image(
     return radiance(read_pixels(frame), frame.response, factor=factor, black_level=black_level)
 
 
-def process_capture(
-    capture: Capture,
-    rig: Rig,
-    factors: Mapping[str, float],
-    *,
-    index: str | None = None,
-    ceiling: float = np.inf,
-    black_level: BlackLevel = "frame",
-) -> Processed:
-    """The bands in `factors`, or an index of them: calibrated, registered and clipped."""
+def sensor_images(
+    capture: Capture, rig: Rig, lines: Mapping[str, Line], black_level: BlackLevel = "frame"
+) -> dict[str, Array]:
+    """Reflectance on the sensor's pixels of the bands in `lines`, and the reference band."""
     images = {}
-    for band in dict.fromkeys([rig.reference, *factors]):
+    for band in dict.fromkeys([rig.reference, *lines]):
         frame = capture.frame(band)
         if frame.optics != rig.views[band].optics:
             raise FrameError(f"{frame.path} has other lens tags than its flight. {COPY_AGAIN}")
-        images[band] = sensor_image(capture, band, factors.get(band, 1.0), black_level)
+        factor, offset = lines.get(band, (1.0, 0.0))
+        images[band] = sensor_image(capture, band, factor, black_level)
+        if offset:
+            images[band] += np.float32(offset)
+    return images
+
+
+def register(
+    images: Mapping[str, Array],
+    rig: Rig,
+    bands: tuple[str, ...],
+    *,
+    index: str | None = None,
+    ceiling: float = np.inf,
+) -> Processed:
+    """`bands` of the sensor images, or an index of them: undistorted, registered and clipped."""
     reference, grid = rig.reference_of(images[rig.reference]), rig.grid
     aligned = {
-        band: align(reference, images[band], rig.views[band])
-        for band in factors
+        band: align(reference, images[band], rig.views[band], rig.near)
+        for band in bands
         if band != rig.reference
     }
-    names = (index,) if index else tuple(factors)
+    names = (index,) if index else bands
     pixels = np.empty((len(names), grid.height, grid.width), np.float32)
     for top in range(0, grid.height, _STRIP_ROWS):
         rows = slice(top, top + _STRIP_ROWS)
         maps = {band: sensor_maps(found.nodes, grid, rows) for band, found in aligned.items()}
         maps[rig.reference] = rig.reference_maps[0][rows], rig.reference_maps[1][rows]
-        strips = {band: resample(images[band], maps[band]) for band in factors}
+        strips = {band: resample(images[band], maps[band]) for band in bands}
         for strip in strips.values():
             strip.clip(0, ceiling, out=strip)
         if index:

@@ -18,7 +18,7 @@ from sequoia_proc.errors import InputError
 
 MAX_BYTES = 100_000_000
 MAX_ROWS = 1_000_000
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "cp1250", "cp1251", "cp932", "gb18030"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # with more to choose from, short tables are misread
 _HEADER_WITHIN = 30
 _SPREADSHEET_DAY_ZERO = date(1899, 12, 30)
 
@@ -99,7 +99,7 @@ def _separator(path: Path, text: str, required: str) -> str:
 
 def _cell(text: str) -> str:
     """Without stray spaces, or the apostrophe that keeps a spreadsheet from running it."""
-    return re.sub(r"^'(?=[=+@-])", "", normalize("NFC", text).strip(" \t\r\n\xa0\ufeff\u200b"))
+    return re.sub(r"^'(?=[=+@-])", "", normalize("NFC", text).strip(" \t\r\n\xa0\ufeff\u200b\0"))
 
 
 def parse_dates(texts: Iterable[str], source: str) -> dict[str, str]:

@@ -4,20 +4,29 @@ import csv
 import importlib.util
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 import shapely
+import tifffile
 from PIL import Image
 from rasterio import Affine
 from rasterio.warp import transform_geom
 
+from sequoia_proc.raster import read_raster
 from sequoia_proc.raster.gdal import open_dataset
+from sequoia_proc.raster.value import windows
 from sequoia_proc.synthetic.camera import SyntheticCamera
-from sequoia_proc.synthetic.flight import PANEL_REFLECTANCE, PANEL_REGION, SyntheticFlight
-from sequoia_proc.synthetic.route import survey_lines
+from sequoia_proc.synthetic.flight import (
+    PANEL_REFLECTANCE,
+    PANEL_REGION,
+    SyntheticFlight,
+    passing_cloud,
+)
+from sequoia_proc.synthetic.route import Pose, panel_shot, survey_lines
 from sequoia_proc.synthetic.scene import Scene
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -151,3 +160,60 @@ def write_photos(folder, counts, size=(64, 48)):
             pixels = np.clip(noise + colours[number % 3], 0, 255).astype(np.uint8)
             Image.fromarray(pixels).save(Path(folder, name, f"{index}.jpg"))
     return Path(folder)
+
+
+def edit_pixels(path, change):
+    """Change a raw frame's counts in place; `change` gets the array to write to."""
+    pixels = tifffile.memmap(path)
+    change(pixels)
+    pixels.flush()
+
+
+def tilted_flight(direct_share, tilt_deg, seed=0):
+    """Four lines north and south under passing cloud, with the sensor mounted askew."""
+    wobble = tilt_deg * 0.5
+    poses = [
+        replace(pose, pitch_deg=pose.pitch_deg - (tilt_deg - wobble))  # leaning into the flight
+        for pose in survey_lines(20, 4, 6, tilt_deg=wobble, seed=seed)
+    ]
+    return small_flight(
+        [*panel_shot(0), *poses],
+        light=passing_cloud(33 + 7 * seed, 0.4, 5),
+        direct_share=direct_share,
+        mounting_deg=(4, -3),
+        seed=seed,
+    )
+
+
+def levels(flight, folder):
+    """Each capture's mean NIR over its truth."""
+    paths = {
+        index: folder / f"{flight.capture_name(index)}.tif" for index in range(len(flight.poses))
+    }
+    stacks = {index: read_raster(path) for index, path in paths.items() if path.exists()}
+    return np.array(
+        [np.nanmean(s.band("nir")) / flight.truth(i, "nir", s).mean() for i, s in stacks.items()]
+    )
+
+
+def close_flight(stage="panicle-forming"):
+    """One capture from 1.2 m over mounds of 0.4 m."""
+    scene = Scene(stage)
+    small = Scene(size=2048, texel_m=0.0012)
+    vars(small)["bands"] = scene.bands
+    return SyntheticFlight([Pose(0, 0.1, 0.1, 1.2)], small, relief_m=0.4)
+
+
+def local_shifts(flight, stack, band="red", side=48):
+    """The true misregistration in px of every small block, against near infrared."""
+    ground = flight.ground_under(0, stack)
+    truth = {name: flight.scene.reflectance(name, *ground) for name in (band, "nir")}
+    return np.array(
+        [
+            np.hypot(
+                *np.subtract(*(shift_from_truth(stack.band(b)[at], truth[b][at]) for b in truth))
+            )
+            for at in windows(truth["nir"].shape, (side, side))
+            if truth["nir"][at].shape == (side, side) and np.isfinite(stack.pixels[:, *at]).all()
+        ]
+    )

@@ -87,7 +87,7 @@ def test_two_shots_that_nothing_decides_between_stop_the_run_until_one_is_named(
 
 def test_a_saturated_panel_or_a_wrong_region_is_refused():
     with pytest.raises(CalibrationError, match="saturated"):
-        stacks(small_flight([*panel_shot(0, (2.5,)), ALOFT]))
+        stacks(small_flight([*panel_shot(0, (2.5,)), ALOFT]), panel_region=None)
     with pytest.raises(CalibrationError, match="uneven"):
         stacks(small_flight([*panel_shot(0), ALOFT]), panel_region="200,150,120,120")
 
@@ -130,4 +130,4 @@ def test_typed_panel_values_are_sound_or_refused(text):
     with suppress(InputError):
         assert all(0 < value <= 1 for value in parse_reflectance(text, "option").values())
     with suppress(InputError):
-        assert all(len(region) == 4 for region in parse_regions(text, "option").values())
+        assert all(len(own[0]) == 4 for own in parse_regions(text, "option").values())

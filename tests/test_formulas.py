@@ -50,7 +50,7 @@ def test_black_is_subtracted_before_vignetting_and_saturation_is_no_data(
     x, y, count, falloff, flat
 ):
     scale = 2.2**2 / (280652.5 * 0.003 * 325 + 2764.2)
-    response = Response(4863.1, 0, 65472, scale, PolynomialVignetting(((0, 0, falloff),)), 0.003)
+    response = Response(4863.1, 0, 65472, scale, PolynomialVignetting(((0, 0, falloff),)))
     found = radiance(np.array([[count, 65472]], np.uint16), response)
     assert found[0, 0] == pytest.approx(flat, abs=1e-6)
     assert np.isnan(found[0, 1])

@@ -4,13 +4,17 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.cameras import sequoia
+from sequoia_proc.cameras import dji, micasense, sequoia
 from sequoia_proc.cameras.frame import Frame
 from sequoia_proc.cameras.tags import COPY_AGAIN, Tags, open_page, read_tags
 from sequoia_proc.choices import PathLike
 from sequoia_proc.errors import FrameError
 
-_READERS: dict[str, Callable[[Tags], Frame]] = {"parrot": sequoia.read}
+_READERS: dict[str, Callable[[Tags], Frame]] = {
+    "parrot": sequoia.read,
+    "micasense": micasense.read,
+    "dji": dji.read,
+}
 
 
 class NotRawError(FrameError):
@@ -22,13 +26,15 @@ def read_frame(path: PathLike) -> Frame:
     tags = read_tags(Path(path))
     if "GDAL_METADATA" in tags or "GeoKeyDirectoryTag" in tags:
         raise NotRawError(f"{path} is a processed raster. Give the folder of raw frames.")
+    if tags.text("Camera:IsNormalized", "0").lower() in ("1", "true"):
+        raise NotRawError(f"{path} is already corrected. Give the folder of raw frames.")
     if "Make" not in tags:
         raise FrameError(f"{path} has no camera tags; an editor may have saved it. {COPY_AGAIN}")
     reader = _READERS.get(tags.text("Make").lower())
     if reader is None:
         raise FrameError(
-            f"{path} is from a camera by {tags.text('Make')}, which is not supported. "
-            "Move it out of the flight folder."
+            f"{path} is from a camera by {tags.text('Make')}. Only Parrot, MicaSense and DJI are "
+            "supported; move it out of the flight folder."
         )
     return reader(tags)
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+import numpy as np
+
 from sequoia_proc.arrays import Array
 
 Triple = tuple[float, float, float]
@@ -41,7 +43,16 @@ class FisheyeLens:
     centre: tuple[float, float]
 
 
-Lens = FisheyeLens
+@dataclass(frozen=True, slots=True)
+class PerspectiveLens:
+    """A pinhole with Brown's `distortion` in OpenCV's order: k1, k2, p1, p2, k3."""
+
+    focal: tuple[float, float]
+    centre: tuple[float, float]
+    distortion: tuple[float, ...]
+
+
+Lens = FisheyeLens | PerspectiveLens
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,19 +72,28 @@ class PolynomialVignetting:
     terms: tuple[tuple[int, int, float], ...]
 
 
-Vignetting = PolynomialVignetting
+@dataclass(frozen=True, slots=True)
+class RadialVignetting:
+    """1 + k0 r + k1 r² + ..., r in px from `centre`: the fall-off, or the gain that mends it."""
+
+    centre: tuple[float, float]
+    coefficients: tuple[float, ...]
+    is_gain: bool = False
+
+
+Vignetting = PolynomialVignetting | RadialVignetting
 
 
 @dataclass(frozen=True, slots=True)
 class Response:
-    """radiance = (pixel - black) * scale / vignetting, in the counts of the stored pixels."""
+    """radiance = (pixel - black) * scale / vignetting / (1 + row_slope * y), in stored counts."""
 
     black: float
     model_black: float
     saturation: int
     scale: float
     vignetting: Vignetting
-    exposure_s: float
+    row_slope: float = 0.0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -87,6 +107,19 @@ class Sunshine:
     offset_s: Array
     irradiance: Array
     angles_deg: Array
+
+    @classmethod
+    def single(cls, irradiance: float, angles_deg: Triple | None) -> "Sunshine":
+        """One reading, taken with the exposure."""
+        return cls(np.zeros(1), np.array([irradiance]), np.array([angles_deg or (np.nan,) * 3]))
+
+
+@dataclass(frozen=True, slots=True)
+class PanelTag:
+    """A panel that the camera itself recognised. `corners` is x, y four times."""
+
+    corners: tuple[float, ...]
+    reflectance: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,4 +140,6 @@ class Frame:
     sunshine: Sunshine | None
     is_panel: bool
     height_m: float | None = None
+    wavelength_nm: float | None = None
+    panel: PanelTag | None = None
     notes: tuple[str, ...] = ()

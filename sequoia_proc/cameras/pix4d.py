@@ -7,6 +7,7 @@ from typing import TypeVar
 from sequoia_proc.cameras.frame import PolynomialVignetting, Triple
 from sequoia_proc.cameras.tags import Tags
 from sequoia_proc.choices import band_name
+from sequoia_proc.errors import FrameError
 
 Shared = TypeVar("Shared", bound=Hashable)
 
@@ -25,10 +26,14 @@ def _first_seen(value: Hashable) -> Hashable:
     return value
 
 
-def band(tags: Tags) -> str:
-    name = band_name(tags.text("Camera:BandName"))
+class OtherBandError(FrameError):
+    """A sound frame of a band that is not processed, such as thermal. The message is its name."""
+
+
+def band(tags: Tags, tag: str = "Camera:BandName") -> str:
+    name = band_name(tags.text(tag))
     if name is None:
-        raise tags.fault("Camera:BandName")
+        raise OtherBandError(tags.text(tag)[:40])
     return name
 
 
@@ -41,10 +46,6 @@ def mounting(tags: Tags) -> tuple[Triple, bool]:
     has_angles = "Camera:RigRelatives" in tags
     rig = tags.triple("Camera:RigRelatives") if has_angles else (0.0, 0.0, 0.0)
     return rig, tags.values.get("Orientation") == _UPSIDE_DOWN
-
-
-def is_panel(tags: Tags) -> bool:
-    return tags.text("Camera:CalibrationPicture", "0") in ("1", "2")
 
 
 def polynomial_vignetting(tags: Tags) -> PolynomialVignetting:

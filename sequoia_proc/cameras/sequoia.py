@@ -52,7 +52,8 @@ def read(tags: Tags) -> Frame:
         path=tags.path,
         camera=tags.camera(),
         band=pix4d.band(tags),
-        capture_id=tags.text("Camera:CaptureUUID", "") or f"{time:%F} {_uptime_s(tags)}",
+        capture_id=tags.text("Camera:CaptureUUID", "")
+        or f"{tags.camera().serial} {time:%F} {_uptime_s(tags)}",
         run_id=tags.text("Camera:FlightUUID", ""),
         time=time,
         uptime_s=uptime,
@@ -61,7 +62,8 @@ def read(tags: Tags) -> Frame:
         optics=pix4d.shared(Optics(tags.shape(), _lens(tags), *pix4d.mounting(tags))),
         response=_response(tags),
         sunshine=None if uptime is None else optional(lambda: _sunshine(tags, uptime)),
-        is_panel=pix4d.is_panel(tags),
+        is_panel=tags.text("Camera:CalibrationPicture", "0") in ("1", "2"),
+        wavelength_nm=optional(lambda: tags.positive("Camera:CentralWavelength")),
         notes=(_LARGE_A_NOTE,) if tags.triple(SENSOR_MODEL)[0] > _LARGE_A else (),
     )
 
@@ -111,7 +113,6 @@ def _response(tags: Tags) -> Response:
         saturation=_SATURATION[bits],
         scale=to_16_bits * tags.ratio("FNumber") ** 2 / sensitivity,
         vignetting=pix4d.polynomial_vignetting(tags),
-        exposure_s=exposure,
     )
 
 

@@ -30,6 +30,10 @@ _SCALE_WARNINGS = {
     "uncalibrated": " UNCALIBRATED: do not compare these values with any others.",
 }
 
+_PHOTOGRAMMETRY_SETTINGS = """load a flight's folder into your program, without the RGB photos.
+  OpenDroneMap: --radiometric-calibration none --texturing-skip-global-seam-leveling
+  Pix4D: set the radiometric correction to No Correction
+  Metashape: do not run Calibrate Reflectance"""
 _HEIGHT_SOURCES = {
     "given": "as given",
     "tag": "from the camera's tag",
@@ -50,7 +54,11 @@ calibration_options = combined(
     click.option(
         "--panel-reflectance",
         metavar="BAND=VALUE,...",
-        help="The panel's reflectance, such as red=0.73,nir=0.68, or one value for all bands.",
+        multiple=True,
+        help="Such as red=0.73,nir=0.68, or one value for all bands. Repeat it for each target.",
+    ),
+    click.option(
+        "--calibration-from", type=PATH, help="Use the saved calibration of an earlier flight."
     ),
     click.option(
         "--panel", type=PATH, multiple=True, help="A panel capture, or a folder of them, to use."
@@ -59,7 +67,7 @@ calibration_options = combined(
         "--panel-region",
         metavar="[CAPTURE=]X,Y,W,H",
         multiple=True,
-        help="Pixels well inside the panel, on the green image as a viewer shows it.",
+        help="If it is not found: pixels well inside the panel, on the upright green image.",
     ),
     click.option(
         "--height",
@@ -83,6 +91,12 @@ processing_options = combined(
         default=Settings.sunshine_smoothing,
         help="How widely the sunshine records are smoothed; 0 for not at all.",
     ),
+    click.option(
+        "--tilt-correction/--no-tilt-correction",
+        default=Settings.tilt_correction,
+        help="Level the sunshine records, where tilt explains them.",
+    ),
+    click.option("--keep-all", is_flag=True, help="Keep captures of poor quality too."),
     compress_option,
     workers_option,
 )
@@ -120,6 +134,9 @@ def index(name: str, flights: tuple[Path, ...], output: Path | None, **options: 
 @click.command()
 @flights_argument
 @output_option("reflectance")
+@click.option(
+    "--per-band", is_flag=True, help="Unwarped single bands, for photogrammetry programs."
+)
 @processing_options
 def reflectance(flights: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Turn raw frames into registered band stacks.
@@ -128,7 +145,8 @@ def reflectance(flights: tuple[Path, ...], output: Path, **options: Any) -> None
     Example:
       sequoia-proc reflectance flight_dir/
     """
-    _close(sequoia_proc.reflectance(flights, output, **options))
+    result = sequoia_proc.reflectance(flights, output, **options)
+    _close(result, _PHOTOGRAMMETRY_SETTINGS if options["per_band"] else None)
 
 
 def height_line(metres: float | None, source: str | None) -> str:
@@ -146,20 +164,21 @@ def describe_run(result: RunResult) -> None:
         click.echo(f"  Calibration: {flight.calibration} ({flight.reason}).{warning}")
         click.echo(f"  {height_line(flight.height_m, flight.height_source)}")
         if flight.registration_px is None:
-            click.echo("  Registration: not checked, as the images hold too little texture.")
+            click.echo("  Registration: not measured.")
         else:
             click.echo(f"  Registration: bands agree to {flight.registration_px:.2f} px.")
         if flight.median is not None and result.product in INDICES:
             click.echo(f"  Median {result.product.upper()}: {flight.median:.2f}")
-        click.echo(f"  Wrote {flight.folder}")
+        click.echo(f"  Wrote {flight.folder}; see its report.html")
 
 
-def _close(result: RunResult) -> None:
+def _close(result: RunResult, following: str | None = None) -> None:
     describe_run(result)
     notes = [*result.notes, *(note for flight in result.flights for note in flight.notes)]
     failures = [reason for flight in result.flights for reason in flight.failures]
     finish(
-        "sequoia-proc tile"
+        following
+        or "sequoia-proc tile"
         + ("" if result.output == Path("ndvi") else f" {quoted(result.output)}"),
         notes,
         [*result.left_out, *failures],

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sequoia_proc.cameras import NotRawError, read_frames
 from sequoia_proc.cameras.frame import Camera, Frame, Position
+from sequoia_proc.cameras.pix4d import OtherBandError
 from sequoia_proc.choices import BANDS, Paths
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.files import TIFF_SUFFIXES, as_paths, visible_files
@@ -80,7 +81,11 @@ def read_card(sources: Paths, panels: Paths = ()) -> Card:
     panel_files = set(find_frames(panels))
     paths = list(dict.fromkeys([*find_frames(sources), *_beside(panel_files)]))
     frames, faults = read_frames(paths)
-    damaged = {path: str(e) for path, e in faults.items() if not isinstance(e, NotRawError)}
+    damaged = {
+        path: str(e)
+        for path, e in faults.items()
+        if not isinstance(e, NotRawError | OtherBandError)
+    }
     in_sources = set(find_frames(sources)) if panel_files else set(paths)
     named = {frame.capture_id for frame in frames if frame.path in panel_files}
     frames = [f for f in frames if f.path in in_sources or f.capture_id in named]
@@ -92,6 +97,8 @@ def read_card(sources: Paths, panels: Paths = ()) -> Card:
     captures, copies = _group(frames, named)
     captures, unreadable = _assign_faults(captures, damaged)
     notes = sorted({note for frame in frames for note in frame.notes})
+    if skipped := sorted({str(e) for e in faults.values() if isinstance(e, OtherBandError)}):
+        notes.append(f"These bands are not processed and were skipped: {', '.join(skipped)}.")
     if copies:
         notes.append(f"{copies} files are second copies of other files and were used once.")
     return Card(_named_apart(captures), unreadable, notes)
@@ -107,11 +114,11 @@ def _stem(path: Path) -> str:
 
 
 def _group(frames: Sequence[Frame], panel_ids: set[str]) -> tuple[list[Capture], int]:
-    groups: dict[tuple[Camera, str], dict[str, Frame]] = defaultdict(dict)
+    groups: dict[str, dict[str, Frame]] = defaultdict(dict)
     for frame in frames:
-        groups[frame.camera, frame.capture_id].setdefault(frame.band, frame)
+        groups[frame.capture_id].setdefault(frame.band, frame)
     captures = []
-    for (_, capture_id), by_band in groups.items():
+    for capture_id, by_band in groups.items():
         ordered = {band: by_band[band] for band in BANDS if band in by_band}
         first = next(iter(ordered.values()))
         is_panel = capture_id in panel_ids or any(frame.is_panel for frame in ordered.values())

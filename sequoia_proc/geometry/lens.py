@@ -5,24 +5,36 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.cameras.frame import Lens, Triple
+from sequoia_proc.cameras.frame import Lens, PerspectiveLens, Triple
 
 _INVERSION_STEPS = 8
 
 
 def focal_px(lens: Lens) -> float:
     """The focal length at the centre of the image."""
-    return 2 * lens.affine[0] / np.pi
+    return lens.focal[0] if isinstance(lens, PerspectiveLens) else 2 * lens.affine[0] / np.pi
 
 
 def project(lens: Lens, rays: Array) -> Array:
     """Rays (..., 3) to pixels (..., 2)."""
+    if isinstance(lens, PerspectiveLens):
+        return _through_pinhole(lens, rays)
     across = rays[..., :2]
     radius = np.maximum(np.sqrt(rays[..., 0] ** 2 + rays[..., 1] ** 2), 1e-12)
     angle = np.arctan2(radius, rays[..., 2]) * (2 / np.pi)
     on_image = across * (polyval(angle, lens.polynomial) / radius)[..., None]
     pixels: Array = on_image @ np.reshape(lens.affine, (2, 2)).T + lens.centre
     return pixels
+
+
+def _through_pinhole(lens: PerspectiveLens, rays: Array) -> Array:
+    k1, k2, p1, p2, k3 = lens.distortion
+    x, y = rays[..., 0] / rays[..., 2], rays[..., 1] / rays[..., 2]
+    r2 = x * x + y * y
+    radial = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
+    bent_x = x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x)
+    bent_y = y * radial + 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
+    return np.asarray(np.stack([bent_x, bent_y], -1) * lens.focal + lens.centre)
 
 
 def unproject(lens: Lens, pixels: Array) -> Array:

@@ -4,44 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-import cv2
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.geometry.field import FieldFit, Prior, fit_polynomial, fit_update
-from sequoia_proc.geometry.matching import Matches, block_corners, cut_blocks, edge_spectra, match
+from sequoia_proc.geometry.blocks import Level
+from sequoia_proc.geometry.dense import fit_dense
+from sequoia_proc.geometry.field import FieldFit, fit_polynomial, fit_update
+from sequoia_proc.geometry.matching import Matches, edge_spectra, match
 from sequoia_proc.geometry.warp import Grid, Maps, View, resample, sensor_maps, sensor_nodes, warp
 
 GOOD_RESIDUAL_PX = 0.6
-
-
-@dataclass(frozen=True)
-class Level:
-    """`count` blocks of `side` px, in images made `shrink` times smaller, searched to `reach`."""
-
-    shrink: float
-    side: int
-    count: int
-    reach: int
-    prior: Prior = ()
-
-    @property
-    def tolerance(self) -> float:
-        return 1.5 * self.shrink
-
-    def shape(self, grid: Grid) -> tuple[int, int]:
-        return round(grid.height / self.shrink), round(grid.width / self.shrink)
-
-    def blocks(self, image: Array, grid: Grid) -> Array:
-        shape = self.shape(grid)
-        while image.shape[0] > 2 * shape[0]:  # bilinear halving averages; beyond it, it aliases
-            image = cv2.resize(image, (max(shape[1], image.shape[1] // 2), image.shape[0] // 2))
-        small = image if image.shape == shape else cv2.resize(image, shape[::-1])
-        return cut_blocks(small, self.side, block_corners(shape, self.side, self.count))
-
-    def centres(self, grid: Grid) -> Array:
-        corners = block_corners(self.shape(grid), self.side, self.count)
-        return (corners + self.side / 2) * self.shrink - 0.5 + (grid.left, grid.top)
+_FLAT_WITHIN_PX = 0.2
+_LEAST_DENSE_SUPPORT = 100
 
 
 COARSE = (Level(4, 64, 35, 24, (50, 20, 2, 0.01)), Level(2, 64, 35, 16, (20, 5, 2, 0.5, 0.01)))
@@ -104,17 +78,42 @@ def search(
     return None if fitted is view else fitted
 
 
-def align(reference: Reference, image: Array, view: View) -> Alignment:
-    """Check and update a flight's `view` on one capture. Over water or bare ground it stands."""
+def align(reference: Reference, image: Array, view: View, near: bool = False) -> Alignment:
+    """Check and update a flight's `view` on one capture. Over water or bare ground it stands.
+
+    A capture that may be `near` the ground is registered densely if its depth asks for that.
+    """
     fit = _update(reference, image, view)
-    is_good = fit and fit.residual_px <= GOOD_RESIDUAL_PX and fit.support >= CHECK.count / 4
-    if not is_good and (searched := search([(reference, image)], view)):
+    if not _is_good(fit) and (searched := search([(reference, image)], view)):
         second = _update(reference, image, searched)
         if second and (not fit or _merit(second) > _merit(fit)):
             view, fit = searched, second
+    if near and (not fit or not _is_good(fit) or _has_depth(fit)):
+        on_grid = warp(reference.image, reference.view, reference.grid)
+        dense = fit_dense(on_grid, image, view, reference.grid)
+        if dense and _is_worth_it(dense, fit):
+            fit = dense
     if fit is None:
         return Alignment(sensor_nodes(view, reference.grid), None)
     return Alignment(sensor_nodes(view, reference.grid, fit.values), fit.residual_px)
+
+
+def _is_good(fit: FieldFit | None) -> bool:
+    return bool(fit and fit.residual_px <= GOOD_RESIDUAL_PX and fit.support >= CHECK.count / 4)
+
+
+def _has_depth(fit: FieldFit) -> bool:
+    """The blocks are large, so they can agree with a field and still hide parallax within them."""
+    return bool(fit.values.std((0, 1)).max() > _FLAT_WITHIN_PX)
+
+
+def _is_worth_it(dense: FieldFit, smooth: FieldFit | None) -> bool:
+    """Its smaller blocks are noisier, so a dense field that is better can seem a little worse."""
+    if dense.support < _LEAST_DENSE_SUPPORT:
+        return False
+    if smooth is None or smooth.support < CHECK.count / 4:
+        return True
+    return dense.residual_px < 1.2 * smooth.residual_px
 
 
 def _update(reference: Reference, image: Array, view: View) -> FieldFit | None:

@@ -14,7 +14,7 @@ from sequoia_proc.errors import FrameError
 from sequoia_proc.flight.card import Capture
 from sequoia_proc.geometry.warp import Grid, View
 from sequoia_proc.indices import INDICES
-from sequoia_proc.pipeline import Rig, process_capture
+from sequoia_proc.pipeline import Rig, register, sensor_images
 from sequoia_proc.raster import Layer, Raster, open_raster
 from sequoia_proc.records import Record, read_record
 from sequoia_proc.sources import Opened
@@ -70,13 +70,11 @@ def _from_raw(record: Record, raster: Path) -> Raster:
         )
         for band, frame in frames.items()
     }
-    done = process_capture(
-        Capture(raster.stem, frames, reference.time, is_panel=False),
-        Rig(Grid(**record["rig"]["grid"]), reference.band, views),
-        entry["factors"],
-        ceiling=1.0 if record["calibration"]["scale"] == "reflectance" else np.inf,
-        black_level=record["settings"]["black_level"],
-    )
+    capture = Capture(raster.stem, frames, reference.time, is_panel=False)
+    rig = Rig(Grid(**record["rig"]["grid"]), reference.band, views, record["rig"]["near"])
+    images = sensor_images(capture, rig, entry["lines"], record["settings"]["black_level"])
+    ceiling = 1.0 if record["calibration"]["scale"] == "reflectance" else np.inf
+    done = register(images, rig, tuple(entry["lines"]), ceiling=ceiling)
     return Raster(done.pixels, done.bands)
 
 

@@ -8,17 +8,27 @@ from pathlib import Path
 from statistics import median
 from typing import Any, Self
 
+import numpy as np
+
+from sequoia_proc.files import csv_file, write_csv, write_json
 from sequoia_proc.flight.card import Capture
 from sequoia_proc.flight.outings import Flight
 from sequoia_proc.jobs.plan import Plan, Row, Task, time_text
+from sequoia_proc.radiometry import coefficients
 from sequoia_proc.radiometry.calibration import Calibration
+from sequoia_proc.radiometry.panel import PanelReading
 from sequoia_proc.records import Record, read_record
+from sequoia_proc.report.flight import PAGE_NAME
 
 CAPTURES_TABLE = "captures.csv"
 CAPTURE_COLUMNS = (
     *("capture", "status", "reason", "time", "latitude", "longitude", "height_m"),
-    *("registration_px", "median", "valid_share", "gps_altitude_m", "source"),
+    *("registration_px", "median", "sharpness", "saturated_share", "tilt_deg", "light_change"),
+    *("gps_altitude_m", "source"),
 )
+SUNSHINE_TABLE = "sunshine.csv"
+_SUNSHINE_COLUMNS = ("time", "band", "irradiance", "levelled", "yaw_deg", "pitch_deg", "roll_deg")
+FILES = (CAPTURES_TABLE, SUNSHINE_TABLE, coefficients.FILE_NAME, PAGE_NAME)
 
 
 @dataclass(frozen=True)
@@ -79,28 +89,66 @@ def capture_row(capture: Capture) -> Row:
     }
 
 
-def calibration_record(calibration: Calibration) -> Record:
+def flight_record(
+    flight: Flight, calibration: Calibration, plan: Plan, tasks: Sequence[Task]
+) -> Record:
+    tilt = calibration.light.tilt
     return {
-        "mode": calibration.mode,
-        "scale": calibration.scale,
-        "reason": calibration.reason,
-        "panel_shots": [
-            {
-                band: {
-                    "capture": reading.capture.name,
-                    "corners": reading.corners.round(1).tolist(),
-                    "radiance": reading.radiance,
-                    "spread": round(reading.spread, 4),
-                    "k": k,
-                }
-                for (band, reading), k in zip(shot.items(), ks.tolist(), strict=True)
-            }
-            for shot, ks in zip(calibration.shots, calibration.k, strict=True)
-        ],
+        "settings": plan.settings.affecting_results(),
+        "camera": {"name": flight.camera.name, "serial": flight.camera.serial},
+        "height_m": flight.height.metres if flight.height else None,
+        "height_source": flight.height.source if flight.height else None,
+        "calibration": {
+            "mode": calibration.mode,
+            "scale": calibration.scale,
+            "reason": calibration.reason,
+            "sensor_tilt": asdict(tilt) if tilt else None,
+            "panel_shots": [
+                {band: _reading_record(reading) for band, reading in shot.items()}
+                for shot in calibration.shots
+            ],
+        },
+        "capture_ids": [capture.id for capture in flight.captures],
+        **_recipe_record(plan, tasks),
     }
 
 
-def recipe_record(plan: Plan, tasks: Sequence[Task]) -> Record:
+def _reading_record(reading: PanelReading) -> Record:
+    targets = [
+        {
+            "corners": t.corners.round(1).tolist(),
+            "radiance": t.radiance,
+            "spread": t.spread,
+            "reflectance": known,
+        }
+        for t, known in zip(reading.targets, reading.reflectances, strict=True)
+    ]
+    return {"capture": reading.capture.name, "found_by": reading.found_by, "targets": targets}
+
+
+def write_tables(folder: Path, rows: Sequence[Row], calibration: Calibration) -> None:
+    write_csv(folder / CAPTURES_TABLE, CAPTURE_COLUMNS, rows)
+    if calibration.coefficients:
+        write_json(folder / coefficients.FILE_NAME, calibration.coefficients.to_json())
+    if not calibration.light.recorded:
+        return
+    with csv_file(folder / SUNSHINE_TABLE, _SUNSHINE_COLUMNS) as file:
+        for band, own in calibration.light.recorded.items():
+            times = np.rint(own.seconds * 1000).astype("datetime64[ms]").astype(str).tolist()
+            numbers = np.column_stack(
+                [own.irradiance, calibration.light.series[band].irradiance, own.angles_deg]
+            )
+            file.writelines(
+                f"{time},{band},{read:.6g},{level:.6g},{yaw:.2f},{pitch:.2f},{roll:.2f}\n".replace(
+                    "nan", ""
+                )
+                for time, (read, level, yaw, pitch, roll) in zip(
+                    times, numbers.tolist(), strict=True
+                )
+            )
+
+
+def _recipe_record(plan: Plan, tasks: Sequence[Task]) -> Record:
     """Enough to make any capture's bands again from its raw frames."""
     rig = plan.rig
     return {
@@ -108,6 +156,7 @@ def recipe_record(plan: Plan, tasks: Sequence[Task]) -> Record:
         "rig": {
             "grid": asdict(rig.grid),
             "reference": rig.reference,
+            "near": rig.near,
             "corrections": {band: view.correction.tolist() for band, view in rig.views.items()},
         },
         "captures": {
@@ -115,9 +164,9 @@ def recipe_record(plan: Plan, tasks: Sequence[Task]) -> Record:
                 "files": {
                     band: frame.path
                     for band, frame in task.capture.frames.items()
-                    if band in task.factors or band == rig.reference
+                    if band in task.lines or band == rig.reference
                 },
-                "factors": {b: f if math.isfinite(f) else None for b, f in task.factors.items()},
+                "lines": {b: line for b, line in task.lines.items() if math.isfinite(line[0])},
             }
             for task in tasks
         },

@@ -9,7 +9,7 @@ from sequoia_proc.errors import InputError
 from sequoia_proc.flight.outings import Flight
 from sequoia_proc.jobs.options import FlightOptions, Settings
 from sequoia_proc.jobs.plan import time_text
-from sequoia_proc.jobs.process import calibrate_for
+from sequoia_proc.jobs.planning import calibrate_for
 from sequoia_proc.jobs.survey import survey
 from sequoia_proc.radiometry.panel_settings import PanelSettings
 

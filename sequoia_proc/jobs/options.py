@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypedDict, get_args
 
-from sequoia_proc.choices import SUNSHINE_SMOOTHING_S, BlackLevel, CalibrationMode, Paths
+from sequoia_proc.choices import SUNSHINE_SMOOTHING_S, BlackLevel, CalibrationMode, PathLike, Paths
 from sequoia_proc.errors import InputError
 from sequoia_proc.files import as_paths
 from sequoia_proc.radiometry.panel_settings import (
     PanelSettings,
     ReflectanceInput,
     RegionInput,
-    parse_reflectance,
     parse_regions,
+    parse_targets,
 )
 
 
@@ -20,12 +20,15 @@ class FlightOptions(TypedDict, total=False):
     """The fields of `Settings`, as keyword arguments."""
 
     calibration: CalibrationMode
+    calibration_from: PathLike | None
     panel_reflectance: ReflectanceInput | None
     panel: Paths
     panel_region: RegionInput | None
     height: float | None
     black_level: BlackLevel
     sunshine_smoothing: float
+    tilt_correction: bool
+    keep_all: bool
     compress: bool
     workers: int | None
 
@@ -35,12 +38,15 @@ class Settings:
     """Each field is the command-line option of the same name; see docs/commands.md."""
 
     calibration: CalibrationMode = "auto"
+    calibration_from: PathLike | None = None
     panel_reflectance: ReflectanceInput | None = None
     panel: Paths = ()
     panel_region: RegionInput | None = None
     height: float | None = None
     black_level: BlackLevel = "frame"
     sunshine_smoothing: float = SUNSHINE_SMOOTHING_S
+    tilt_correction: bool = True
+    keep_all: bool = False
     compress: bool = False
     workers: int | None = None
 
@@ -54,7 +60,7 @@ class Settings:
 
     def panel_settings(self) -> PanelSettings:
         return PanelSettings(
-            parse_reflectance(self.panel_reflectance, "--panel-reflectance"),
+            parse_targets(self.panel_reflectance, "--panel-reflectance"),
             parse_regions(self.panel_region, "--panel-region"),
             tuple(as_paths(self.panel)),
         )

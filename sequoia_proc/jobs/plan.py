@@ -1,78 +1,125 @@
 """Everything that is decided once per flight, and the work that is left for each capture."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 
-from sequoia_proc.choices import BlackLevel
+from sequoia_proc import quality
+from sequoia_proc.arrays import Array
+from sequoia_proc.cameras import read_pixels
+from sequoia_proc.cameras.per_band import write_per_band
 from sequoia_proc.errors import FrameError
 from sequoia_proc.flight import clock
 from sequoia_proc.flight.card import Capture
 from sequoia_proc.flight.height import Height
-from sequoia_proc.pipeline import Rig, process_capture
+from sequoia_proc.indices import INDICES
+from sequoia_proc.jobs.options import Settings
+from sequoia_proc.pipeline import Line, Rig, register, sensor_images
+from sequoia_proc.quality import Measures
 from sequoia_proc.radiometry.calibration import Scale
+from sequoia_proc.radiometry.sensor import radiance
 from sequoia_proc.raster import Provenance, Raster, write_raster
 
 STACK = "reflectance"
+PER_BAND = "per-band reflectance"
 _SAMPLE_STEP = 12
+_THUMBNAIL_WIDTH = 240
 
 Row = dict[str, object]
 
 
 @dataclass(frozen=True)
 class Task:
+    """`known` is what the tags say of its quality. A `pictured` one is shown in the report."""
+
     capture: Capture
-    factors: Mapping[str, float]
+    lines: Mapping[str, Line]
+    known: Measures = field(default_factory=Measures)
+    pictured: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A capture's cells of `captures.csv`, and for a pictured one a small copy of its last band."""
+
+    row: Row
+    thumbnail: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`product` is an index's name or `STACK`."""
+    """`product` is an index's name, `STACK` or `PER_BAND`."""
 
     product: str
     folder: Path
     rig: Rig
     calibration: str
     scale: Scale
-    black_level: BlackLevel
-    compress: bool
     height: Height | None
+    typical: Measures
+    settings: Settings
 
-    def make(self, task: Task) -> Raster:
-        if not np.isfinite(list(task.factors.values())).all():
+    def files(self, task: Task) -> list[str]:
+        name = task.capture.name
+        return (
+            [f"{name}_{b}.tif" for b in task.lines] if self.product == PER_BAND else [f"{name}.tif"]
+        )
+
+    def run(self, task: Task) -> Outcome:
+        """Check, process and store one capture. Each check comes as early as it can."""
+        if rejected := self._rejection(task.known):
+            return rejected
+        capture = task.capture
+        if not np.isfinite(list(task.lines.values())).all():
             raise FrameError(
-                f"{task.capture.first.path} has no sunshine record within 10 s. Use "
+                f"{capture.first.path} has no sunshine record within 10 s. Use "
                 "--calibration panel to do without the sensor."
             )
-        done = process_capture(
-            task.capture,
-            self.rig,
-            task.factors,
-            index=None if self.product == STACK else self.product,
-            ceiling=1.0 if self.scale == "reflectance" else np.inf,
-            black_level=self.black_level,
-        )
-        return Raster(
-            done.pixels, done.bands, self._provenance(task.capture, done.worst_residual_px)
+        images = sensor_images(capture, self.rig, task.lines, self.settings.black_level)
+        measures = _measured(task, images, self.rig.reference)
+        if rejected := self._rejection(measures):
+            return rejected
+        ceiling = 1.0 if self.scale == "reflectance" else np.inf
+        if self.product == PER_BAND:
+            for band, name in zip(task.lines, self.files(task), strict=True):
+                whole = _without_gaps(images[band], task, band, self.settings)
+                write_per_band(self.folder / name, capture.frames[band], whole.clip(0, ceiling))
+            return self._kept(task, measures, images[self.rig.reference])
+        index = self.product if self.product in INDICES else None
+        done = register(images, self.rig, tuple(task.lines), index=index, ceiling=ceiling)
+        measures = replace(measures, registration_px=done.worst_residual_px)
+        if rejected := self._rejection(measures):
+            return rejected
+        raster = Raster(done.pixels, done.bands, self._provenance(capture, measures))
+        write_raster(self.folder / self.files(task)[0], raster, compress=self.settings.compress)
+        return self._kept(task, measures, done.pixels[-1])
+
+    def _rejection(self, measures: Measures) -> Outcome | None:
+        reason = None if self.settings.keep_all else quality.objection(measures, self.typical)
+        return (
+            Outcome({"status": "rejected", "reason": reason, **_cells(measures)})
+            if reason
+            else None
         )
 
-    def write(self, task: Task) -> Row:
-        """Process and store one capture, and return what was measured on the way."""
-        raster = self.make(task)
-        write_raster(self.folder / f"{task.capture.name}.tif", raster, compress=self.compress)
-        sample = raster.pixels[-1, ::_SAMPLE_STEP, ::_SAMPLE_STEP]
+    def _kept(self, task: Task, measures: Measures, plane: Array) -> Outcome:
+        sample = plane[::_SAMPLE_STEP, ::_SAMPLE_STEP]
         valid = sample[np.isfinite(sample)]
-        return {
+        row = {
             "status": "ok",
-            "height_m": raster.provenance.height_m,
-            "registration_px": raster.provenance.registration_px,
+            "reason": quality.objection(measures, self.typical),
             "median": round(float(np.median(valid)), 4) if valid.size else None,
-            "valid_share": round(valid.size / sample.size, 4),
+            **_cells(measures),
         }
+        if not task.pictured:
+            return Outcome(row)
+        size = _THUMBNAIL_WIDTH, round(_THUMBNAIL_WIDTH * plane.shape[0] / plane.shape[1])
+        return Outcome(row, cv2.resize(plane[::2, ::2], size, interpolation=cv2.INTER_AREA))
 
-    def _provenance(self, capture: Capture, residual_px: float | None) -> Provenance:
+    def _provenance(self, capture: Capture, measures: Measures) -> Provenance:
         position, grid = capture.position, self.rig.grid
         yaw, pitch, roll = capture.first.attitude_deg or (None, None, None)
         return Provenance(
@@ -88,15 +135,43 @@ class Plan:
             yaw_deg=yaw,
             pitch_deg=pitch,
             roll_deg=roll,
-            height_m=self.height.of(capture) if self.height else None,
+            height_m=measures.height_m,
             height_source=self.height.source if self.height else None,
             focal_px=grid.focal,
             axis_col=-grid.left,
             axis_row=-grid.top,
             calibration=self.calibration,
             scale=self.scale,
-            registration_px=None if residual_px is None else round(residual_px, 3),
+            registration_px=measures.registration_px and round(measures.registration_px, 3),
         )
+
+
+def _measured(task: Task, images: Mapping[str, Array], reference: str) -> Measures:
+    saturated, levels = [], []
+    for band, (factor, offset) in task.lines.items():
+        sample, response = images[band][::16, ::16], task.capture.frames[band].response
+        saturated.append(float(np.isnan(sample).mean()))
+        bright = np.sort(sample, axis=None)[int(0.95 * sample.size)]  # NaN sorts last
+        full = factor * response.scale * (response.saturation - response.black)
+        levels.append(float(np.nan_to_num((bright - offset) / full, nan=1)))
+    sharpness = quality.sharpness(images[reference])
+    return replace(
+        task.known, sharpness=sharpness, saturated_share=max(saturated), level=min(levels)
+    )
+
+
+def _without_gaps(image: Array, task: Task, band: str, settings: Settings) -> Array:
+    """Photogrammetry programs cannot take NaN, so saturated pixels keep the least they can be."""
+    if not np.isnan(image).any():
+        return image
+    frame, (factor, offset) = task.capture.frames[band], task.lines[band]
+    response = replace(frame.response, saturation=2**16)
+    whole = radiance(read_pixels(frame), response, factor=factor, black_level=settings.black_level)
+    return np.asarray(np.nan_to_num(whole) + np.float32(offset))
+
+
+def _cells(measures: Measures) -> Row:
+    return {name: value and round(value, 3) for name, value in asdict(measures).items()}
 
 
 def time_text(capture: Capture) -> str | None:

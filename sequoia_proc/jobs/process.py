@@ -8,18 +8,18 @@ from typing import Unpack
 from sequoia_proc.batch import run_batch
 from sequoia_proc.choices import PathLike, Paths
 from sequoia_proc.errors import CalibrationError, FrameError, InputError, OutputError
-from sequoia_proc.files import as_paths, write_csv
+from sequoia_proc.files import as_paths
 from sequoia_proc.flight.outings import Flight
-from sequoia_proc.indices import INDICES, find_index
+from sequoia_proc.indices import find_index
 from sequoia_proc.jobs import flight_records
-from sequoia_proc.jobs.flight_records import CAPTURE_COLUMNS, CAPTURES_TABLE, FlightResult
+from sequoia_proc.jobs.flight_records import CAPTURES_TABLE, FlightResult
 from sequoia_proc.jobs.options import FlightOptions, Settings
-from sequoia_proc.jobs.plan import STACK, Plan, Row, Task
-from sequoia_proc.jobs.rig import fit_rig
+from sequoia_proc.jobs.plan import PER_BAND, STACK, Outcome
+from sequoia_proc.jobs.planning import calibrate_for, plan_flight
 from sequoia_proc.jobs.survey import Survey, survey
-from sequoia_proc.radiometry.calibration import Calibration, CalibrationRequest, calibrate
-from sequoia_proc.radiometry.panel_settings import PanelSettings
+from sequoia_proc.radiometry.calibration import Calibration
 from sequoia_proc.records import recorded
+from sequoia_proc.report.flight import PAGE_NAME, write_report
 
 
 @dataclass(frozen=True)
@@ -47,26 +47,15 @@ def index(
 
 
 def reflectance(
-    flights: Paths, output: PathLike = STACK, **options: Unpack[FlightOptions]
+    flights: Paths,
+    output: PathLike = STACK,
+    *,
+    per_band: bool = False,
+    **options: Unpack[FlightOptions],
 ) -> RunResult:
-    """Like `ndvi`, but write every band of each capture as one registered stack."""
-    return _run(STACK, flights, Path(output), Settings(**options))
-
-
-def calibrate_for(
-    product: str, flight: Flight, panel: PanelSettings, settings: Settings
-) -> Calibration:
-    """A flight's calibration in the bands that a product needs."""
-    bands = INDICES[product].bands if product in INDICES else flight.bands
-    if absent := [band for band in bands if band not in flight.bands]:
-        cause = next((fault for capture in flight.captures for fault in capture.faults), None)
-        remedy = "Add those files, or choose an index of the bands that it has."
-        raise InputError(f"it has no {absent[0]} band, which {product} needs. {cause or remedy}")
-    ratios_only = product in INDICES and INDICES[product].ratio
-    request = CalibrationRequest(
-        settings.calibration, panel, ratios_only, settings.black_level, settings.sunshine_smoothing
-    )
-    return calibrate(flight, bands, request)
+    """Like `ndvi`, but write every band: as one registered stack for each capture or, with
+    `per_band`, as unwarped single-band files for photogrammetry programs."""
+    return _run(PER_BAND if per_band else STACK, flights, Path(output), Settings(**options))
 
 
 def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunResult:
@@ -87,7 +76,9 @@ def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunR
     if not results:
         raise type(stopped[0])("\n".join(map(str, stopped)))
     if not any(result.counts.get("ok") for result in results):
-        first = next((why for result in results for why in result.failures), "")
+        first = next(
+            (why for result in results for why in result.failures), "--keep-all keeps them."
+        )
         raise InputError(f"No capture could be used; see {CAPTURES_TABLE} in {output}. {first}")
     left_out = [*map(str, stopped), *found.unreadable.values()]
     return RunResult(product, output, results, left_out, found.notes)
@@ -95,7 +86,9 @@ def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunR
 
 def _require_wanted_panel(found: Survey, settings: Settings) -> None:
     """Whoever describes a panel expects it to be used, not a quiet fall back to the sensor."""
-    wanted = settings.panel or settings.panel_reflectance or settings.panel_region
+    wanted = not settings.calibration_from and (
+        settings.panel or settings.panel_reflectance or settings.panel_region
+    )
     if wanted and settings.calibration == "auto" and not any(f.panels for f, _ in found.flights):
         where = found.flights[0][0].captures[0].first.path.parent
         raise CalibrationError(
@@ -112,45 +105,25 @@ def _process(
     sources: Paths,
     settings: Settings,
 ) -> FlightResult:
-    rig = fit_rig(flight, calibration.bands, settings.workers)
-    plan = Plan(
-        product,
-        folder,
-        rig,
-        calibration.mode,
-        calibration.scale,
-        settings.black_level,
-        settings.compress,
-        flight.height,
-    )
-    tasks = [
-        Task(capture, dict(zip(calibration.bands, factors, strict=True)))
-        for capture, factors in zip(flight.captures, calibration.factors.tolist(), strict=True)
-    ]
+    plan, tasks = plan_flight(product, flight, calibration, folder, settings)
     details = {
         "inputs": [path.resolve() for path in as_paths(sources)],
-        "settings": settings.affecting_results(),
-        "camera": {"name": flight.camera.name, "serial": flight.camera.serial},
-        "calibration": flight_records.calibration_record(calibration),
-        "height_m": flight.height.metres if flight.height else None,
-        "height_source": flight.height.source if flight.height else None,
-        **flight_records.recipe_record(plan, tasks),
-        "capture_ids": [capture.id for capture in flight.captures],
+        **flight_records.flight_record(flight, calibration, plan, tasks),
     }
-    files = [CAPTURES_TABLE, *(f"{capture.name}.tif" for capture in flight.captures)]
+    files = [*flight_records.FILES, *(name for task in tasks for name in plan.files(task))]
     with recorded(folder, product, files, details) as record:
-        outcomes = run_batch(plan.write, tasks, folder.name, settings.workers)
-        rows = [
-            flight_records.capture_row(capture) | _outcome_row(outcome)
-            for capture, outcome in zip(flight.captures, outcomes, strict=True)
-        ]
+        rows, thumbnails = [], {}
+        outcomes = run_batch(plan.run, tasks, folder.name, settings.workers)
+        for capture, outcome in zip(flight.captures, outcomes, strict=True):
+            if isinstance(outcome, FrameError):
+                outcome = Outcome({"status": "failed", "reason": str(outcome)})
+            rows.append(flight_records.capture_row(capture) | outcome.row)
+            if outcome.thumbnail is not None:
+                thumbnails[capture.name] = outcome.thumbnail
         rows += [flight_records.capture_row(c) | {"status": "panel"} for c in flight.panels]
-        write_csv(folder / CAPTURES_TABLE, CAPTURE_COLUMNS, rows)
         record["summary"] = flight_records.summary(rows, calibration.notes)
+        flight_records.write_tables(folder, rows, calibration)
+        write_report(
+            folder / PAGE_NAME, product, flight, calibration, rows, thumbnails, record["summary"]
+        )
     return FlightResult.from_record(folder, record)
-
-
-def _outcome_row(outcome: Row | FrameError) -> Row:
-    return (
-        {"status": "failed", "reason": str(outcome)} if isinstance(outcome, FrameError) else outcome
-    )

@@ -11,13 +11,15 @@ from sequoia_proc.batch import run_all
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.flight.card import Capture
 from sequoia_proc.flight.outings import Flight
-from sequoia_proc.geometry.registration import COARSE, FINE, Level, Reference, search
+from sequoia_proc.geometry.blocks import Level
+from sequoia_proc.geometry.registration import COARSE, FINE, Reference, search
 from sequoia_proc.geometry.warp import Grid, View, common_grid
 from sequoia_proc.pipeline import Rig, sensor_image
 
 _COARSE_SAMPLE = 3
 _FINE_SAMPLE = 6
 _SECOND_SAMPLE = 10
+_NEAR_M = 12.0
 _MARGIN_PX = 6  # room for each capture's own update
 
 
@@ -40,10 +42,16 @@ def tagged_rig(flight: Flight) -> Rig:
     return Rig(_grid(flight, views, 0), reference, views)
 
 
+def coarse_rig(flight: Flight, workers: int | None = None) -> Rig:
+    """The tags corrected to about a pixel from the images, in every band."""
+    return _refined(tagged_rig(flight), flight, flight.bands, COARSE, _COARSE_SAMPLE, workers)
+
+
 def fit_rig(flight: Flight, bands: Sequence[str], workers: int | None = None) -> Rig:
     """Correct the tags from the images. The grid is the same whichever `bands` are asked for."""
-    rig = _refined(tagged_rig(flight), flight, flight.bands, COARSE, _COARSE_SAMPLE, workers)
-    cropped = replace(rig, grid=_grid(flight, dict(rig.views), _MARGIN_PX))
+    rig = coarse_rig(flight, workers)
+    near = flight.height is None or flight.height.metres < _NEAR_M
+    cropped = replace(rig, grid=_grid(flight, dict(rig.views), _MARGIN_PX), near=near)
     return _refined(cropped, flight, bands, FINE, _FINE_SAMPLE, workers)
 
 

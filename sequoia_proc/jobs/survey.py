@@ -10,6 +10,7 @@ from sequoia_proc.files import as_paths
 from sequoia_proc.flight.card import Capture, find_frames, read_card
 from sequoia_proc.flight.outings import Flight, flights, outings
 from sequoia_proc.jobs.heights import with_heights
+from sequoia_proc.jobs.panel_search import with_panels_found
 from sequoia_proc.radiometry.panel_settings import PanelSettings, nearest_settings
 
 
@@ -29,7 +30,9 @@ def survey(sources: Paths, given: PanelSettings, height: float | None = None) ->
     named = set(find_frames(panel_paths))
     found, notes = [], list(card.notes)
     for outing in outings(card.captures):
-        own = with_heights(flights(_with_named_panels_only(outing, named)), height)
+        own = with_heights(
+            flights(_with_named_panels_only(with_panels_found(outing), named)), height
+        )
         found += [(f, settings.get(f.captures[0].first.path.parent, given)) for f in own]
         if not own:
             notes.append(

@@ -1,7 +1,8 @@
-"""Joins panel and sunshine into one factor per frame: reflectance = factor * radiance."""
+"""Joins panel and sunshine into a line for each frame: reflectance = factor * radiance + offset."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -9,12 +10,13 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.choices import SUNSHINE_SMOOTHING_S, BlackLevel, CalibrationMode
 from sequoia_proc.errors import CalibrationError, FrameError
-from sequoia_proc.flight.card import Capture
 from sequoia_proc.flight.outings import Flight
+from sequoia_proc.radiometry.coefficients import Coefficients, read_coefficients
+from sequoia_proc.radiometry.light import Light
 from sequoia_proc.radiometry.panel import Shot, group_shots, read_shot
 from sequoia_proc.radiometry.panel_settings import PanelSettings
-from sequoia_proc.radiometry.shots import ShotEvidence, differ, trusted_shots
-from sequoia_proc.radiometry.sunshine import LightSeries, irradiance_at, light_series, seconds
+from sequoia_proc.radiometry.shots import ShotEvidence, differ, sensor_doubts, trusted_shots
+from sequoia_proc.radiometry.sunshine import seconds
 
 Scale = Literal["reflectance", "relative", "uncalibrated"]
 
@@ -28,54 +30,49 @@ class CalibrationRequest:
     ratios_only: bool = False
     black_level: BlackLevel = "frame"
     smoothing_s: float = SUNSHINE_SMOOTHING_S
+    tilt_correction: bool = True
+    saved: Path | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """`factors` is (capture, band), NaN where the light is unknown. `k` is (shot, band)."""
+    """`factors` and `offsets` are (capture, band); a factor is NaN where the light is unknown."""
 
     mode: CalibrationMode
     scale: Scale
     reason: str
     bands: tuple[str, ...]
+    light: Light
     factors: Array
+    offsets: Array | float = 0.0
+    coefficients: Coefficients | None = None
     shots: Sequence[Shot] = ()
-    k: Array = field(default_factory=lambda: np.empty((0, 0)))
     notes: Sequence[str] = ()
-
-
-class Light:
-    """An outing's sunshine records, in the bands of a job."""
-
-    def __init__(self, flight: Flight, bands: Sequence[str], smoothing_s: float) -> None:
-        self.bands, self._smoothing_s = bands, smoothing_s
-        self.series: dict[str, LightSeries] = {
-            band: series for band in bands if (series := light_series(flight.outing, band))
-        }
-        self.in_flight = np.stack([self.at(flight.captures, band) for band in bands], -1)
-        self.covers_flight = bool(np.isfinite(self.in_flight).all(1).mean() >= 0.5)
-
-    def at(self, captures: Sequence[Capture], band: str) -> Array:
-        if band not in self.series:
-            return np.full(len(captures), np.nan)
-        return irradiance_at(self.series[band], seconds(captures), self._smoothing_s)
 
 
 def calibrate(flight: Flight, bands: Sequence[str], request: CalibrationRequest) -> Calibration:
     """Choose and work out a flight's calibration, or raise `CalibrationError` saying why not."""
     bands = tuple(bands)
+    light = Light(flight, bands, request.smoothing_s, request.tilt_correction)
+    if request.saved:
+        saved = read_coefficients(request.saved, flight, bands, request.black_level)
+        _require_sunshine(flight, saved.mode, light)
+        return _from_coefficients(flight, saved, f"saved in {request.saved}", light)
     if request.mode == "none":
         ones = np.ones((len(flight.captures), len(bands)))
-        return Calibration("none", "uncalibrated", "as asked: exposure only", bands, ones)
-    light = Light(flight, bands, request.smoothing_s)
-    if "sun" in request.mode and not light.covers_flight:
-        raise CalibrationError(
-            f"--calibration {request.mode} needs sunshine records, and most of these captures "
-            f"have none. Use --calibration {'panel' if flight.panels else 'none'}."
-        )
+        return Calibration("none", "uncalibrated", "as asked: exposure only", bands, light, ones)
+    _require_sunshine(flight, request.mode, light)
     if "panel" in request.mode or (request.mode == "auto" and flight.panels):
         return _from_panel(flight, bands, request, light)
     return _from_sun(flight, bands, request, light)
+
+
+def _require_sunshine(flight: Flight, mode: CalibrationMode, light: Light) -> None:
+    if "sun" in mode and not light.covers_flight:
+        raise CalibrationError(
+            f"the calibration {mode} needs sunshine records, and most of these captures have "
+            f"none. Use --calibration {'panel' if flight.panels else 'none'}."
+        )
 
 
 def _from_sun(
@@ -96,47 +93,56 @@ def _from_sun(
         )
     reason = "as asked" if request.mode == "sun" else "sunshine records, and no panel capture"
     scale: Scale = "reflectance" if absolute else "relative"
-    return Calibration("sun", scale, reason, bands, np.pi / light.in_flight)
+    return Calibration("sun", scale, reason, bands, light, np.pi / light.in_flight)
 
 
 def _from_panel(
     flight: Flight, bands: tuple[str, ...], request: CalibrationRequest, light: Light
 ) -> Calibration:
-    other_way = f"--calibration {'sun' if light.covers_flight else 'none'}"
-    shots, notes = _sound_shots(flight, bands, request, other_way)
-    reflectance = _panel_reflectance(shots, request.panel.reflectance, other_way)
+    shots, notes = _sound_shots(flight, bands, request, light)
+    slopes, offsets = np.array([[shot[b].line() for shot in shots] for b in bands]).T
     evidence = ShotEvidence(
-        names=[next(iter(shot.values())).capture.name for shot in shots],
-        implied=np.pi * np.array([[s[b].radiance for b in bands] for s in shots]) / reflectance,
+        names=[shot[bands[0]].capture.name for shot in shots],
+        implied=np.pi / slopes,
         sensed=np.array([[light.at([s[b].capture], b)[0] for b in bands] for s in shots]),
     )
     with_sun, reason = _use_sun(flight, request.mode, light, evidence)
     kept, verdicts = trusted_shots(evidence, with_sun, flight.camera.absolute)
     shots = [shots[index] for index in kept]
-    k = np.pi * (evidence.sensed[kept] if with_sun else 1) / evidence.implied[kept]
-    moments = seconds(flight.captures)
-    factors = np.stack(
-        [
-            np.interp(moments, seconds([shot[band].capture for shot in shots]), k[:, column])
-            for column, band in enumerate(bands)
-        ],
-        -1,
+    if with_sun and not flight.camera.absolute:
+        verdicts += sensor_doubts(evidence.sensed[kept], light.in_flight)
+    coefficients = Coefficients(
+        mode="panel+sun" if with_sun else "panel",
+        serial=flight.camera.serial,
+        black_level=request.black_level,
+        bands=bands,
+        seconds=seconds([shot[bands[0]].capture for shot in shots]),
+        k=slopes[kept] * (evidence.sensed[kept] if with_sun else 1),
+        offsets=offsets[kept],
     )
-    if with_sun:
-        factors /= light.in_flight
-    mode: CalibrationMode = "panel+sun" if with_sun else "panel"
-    return Calibration(mode, "reflectance", reason, bands, factors, shots, k, notes + verdicts)
+    calibration = _from_coefficients(flight, coefficients, reason, light)
+    return replace(calibration, shots=shots, notes=notes + verdicts)
+
+
+def _from_coefficients(
+    flight: Flight, known: Coefficients, reason: str, light: Light
+) -> Calibration:
+    k, offsets = known.at(seconds(flight.captures))
+    factors = k / light.in_flight if known.mode == "panel+sun" else k
+    return Calibration(
+        known.mode, "reflectance", reason, known.bands, light, factors, offsets, known
+    )
 
 
 def _sound_shots(
-    flight: Flight, bands: Sequence[str], request: CalibrationRequest, other_way: str
+    flight: Flight, bands: Sequence[str], request: CalibrationRequest, light: Light
 ) -> tuple[list[Shot], list[str]]:
+    other_way = f"--calibration {'sun' if light.covers_flight else 'none'}"
     if not flight.panels:
         raise CalibrationError(
-            "no panel capture of this camera was taken within 30 minutes of the flight. Name "
+            "no panel capture of this camera was found within 30 minutes of the flight. Name "
             f"one with --panel, or use {other_way}."
         )
-    _require_reflectance(flight.panels[0], bands, request.panel.reflectance, other_way)
     shots, faults = [], []
     for exposures in group_shots(flight.outing):
         try:
@@ -148,23 +154,14 @@ def _sound_shots(
             f"no panel capture can be used. {' '.join(faults)} Show where the panel is with "
             f"--panel-region x,y,width,height, or use {other_way}."
         )
-    return shots, [f"A panel shot was left out. {fault}" for fault in faults]
-
-
-def _require_reflectance(
-    panel: Capture, bands: Sequence[str], known: Mapping[str, float], other_way: str
-) -> None:
-    if unknown := [band for band in bands if band not in known]:
-        example = ",".join(f"{band}=0.5" for band in unknown)
-        raise CalibrationError(
-            f"{panel.first.path} shows a panel whose reflectance is not known. Give the values "
-            f"printed on it, in the form --panel-reflectance {example}, or do without the panel "
-            f"with {other_way}."
-        )
-
-
-def _panel_reflectance(shots: Sequence[Shot], known: Mapping[str, float], other_way: str) -> Array:
-    return np.array([[known[band] for band in shot] for shot in shots])
+    if known := [shot for shot in shots if all(own.reflectances for own in shot.values())]:
+        return known, [f"A panel shot was left out. {fault}" for fault in faults]
+    unknown = {band: own for band, own in shots[0].items() if not own.reflectances}
+    raise CalibrationError(
+        f"{next(iter(unknown.values())).capture.first.path} shows a panel whose reflectance is not "
+        "known. Give the values printed on it, in the form --panel-reflectance "
+        f"{','.join(f'{band}=0.5' for band in unknown)}, or do without the panel with {other_way}."
+    )
 
 
 def _use_sun(

@@ -1,7 +1,8 @@
 """The radiance of a calibration panel, from the best exposure of each band."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -13,26 +14,44 @@ from sequoia_proc.choices import BlackLevel
 from sequoia_proc.errors import FrameError
 from sequoia_proc.flight.card import Capture
 from sequoia_proc.geometry.warp import View
+from sequoia_proc.radiometry.panel_finder import find_qr, find_quadrilaterals, qr_reflectance
 from sequoia_proc.radiometry.panel_settings import PanelSettings, Region
 from sequoia_proc.radiometry.sensor import radiance
 
 _SHOT_GAP_S = 60
 _MAX_SATURATED = 0.01
-_LEAST_LEVEL = 0.03
+_LEAST_LEVEL = 0.02
 _MAX_SPREAD = 0.06
 _EVEN_WITHIN = 0.15
 _LEAST_EVEN_SHARE = 0.75
+_MAX_OFFSET = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class PanelReading:
-    """`corners` are sensor pixels; `level` is the signal over the sensor's range."""
+class Target:
+    """A uniform patch. `corners` are sensor pixels; `level` is a share of the sensor's range."""
 
-    capture: Capture
     corners: Array
     radiance: float
     spread: float
     level: float
+
+
+@dataclass(frozen=True, eq=False)
+class PanelReading:
+    """One band's targets, darkest first, with their `reflectances` if those are known."""
+
+    capture: Capture
+    found_by: str
+    targets: Sequence[Target]
+    reflectances: Sequence[float]
+
+    def line(self) -> tuple[float, float]:
+        """reflectance = slope * radiance + offset; through zero if there is a single target."""
+        if len(self.targets) == 1:
+            return self.reflectances[0] / self.targets[0].radiance, 0.0
+        slope, offset = np.polyfit([t.radiance for t in self.targets], self.reflectances, 1)
+        return float(slope), float(offset)
 
 
 Shot = Mapping[str, PanelReading]
@@ -44,8 +63,7 @@ def group_shots(outing: Sequence[Capture]) -> list[list[Capture]]:
     for before, capture in zip([None, *outing], outing, strict=False):
         if not capture.is_panel:
             continue
-        follows = before and before.is_panel
-        if not (before and follows and (capture.time - before.time).total_seconds() < _SHOT_GAP_S):
+        if not (before and before.is_panel and (capture.time - before.time).seconds < _SHOT_GAP_S):
             shots.append([])
         shots[-1].append(capture)
     return shots
@@ -65,27 +83,24 @@ def region_corners(capture: Capture, band: str, region: Region) -> Array:
     return View.from_tags(capture.frame(band).optics, drawn_on).to_sensor(on_plane)
 
 
-def measure_panel(
-    frame: Frame, pixels: Array, corners: Array, black_level: BlackLevel = "frame"
-) -> tuple[float, float, float]:
-    """The mean radiance within `corners`, its spread over that mean, and its signal level."""
-    mask = np.zeros(pixels.shape, np.uint8)
+def measure_target(frame: Frame, image: Array, corners: Array) -> Target:
+    """The mean of a frame's radiance `image` within `corners`, if it is sound there."""
+    if corners.min() < 0 or (corners.max(0) >= image.shape[::-1]).any():
+        raise FrameError("the panel is partly outside the image")
+    mask = np.zeros(image.shape, np.uint8)
     cv2.fillConvexPoly(mask, corners.round().astype(np.int32), (1,))
-    values = radiance(pixels, frame.response, black_level=black_level)[mask > 0]
-    if not values.size:
-        raise FrameError("the region lies outside the image")
+    values, response = image[mask > 0], frame.response
     if np.isnan(values).mean() > _MAX_SATURATED:
         raise FrameError("the panel is saturated")
-    black, saturation = frame.response.black, frame.response.saturation
-    level = (float(np.median(pixels[mask > 0])) - black) / (saturation - black)
     typical = float(np.nanmedian(values))
-    if level < _LEAST_LEVEL or typical <= 0:
+    level = typical / response.scale / (response.saturation - response.black)
+    if level < _LEAST_LEVEL:
         raise FrameError("the panel is too dark")
-    # Parallax can push one side of the region off the panel; those pixels are left out.
+    # Parallax can push one side of a region off the panel; those pixels are left out.
     even = values[np.abs(values - typical) < _EVEN_WITHIN * typical]
     if even.size < _LEAST_EVEN_SHARE * values.size or even.std() > _MAX_SPREAD * typical:
         raise FrameError("the region is uneven: partly shaded, or not on the panel")
-    return float(even.mean()), float(even.std() / typical), level
+    return Target(corners, float(even.mean()), float(even.std() / typical), level)
 
 
 def read_shot(
@@ -95,26 +110,81 @@ def read_shot(
     black_level: BlackLevel,
 ) -> Shot:
     """For each band, the brightest exposure in which the panel is sound."""
-    best = {}
+    best, codes = {}, list[str]()
     for band in bands:
         readings, faults = [], []
         for capture in exposures:
             try:
-                readings.append(_read(capture, band, settings, black_level))
+                readings.append(_read(capture, band, settings, black_level, codes))
             except FrameError as error:
                 faults.append(str(error))
         if not readings:
             raise FrameError(f"{exposures[0].name}, {band} band: {faults[0].rstrip('.')}.")
-        best[band] = max(readings, key=lambda reading: reading.level)
-    return best
+        best[band] = max(readings, key=lambda reading: reading.targets[-1].level)
+    return {band: _with_code(reading, band, codes) for band, reading in best.items()}
+
+
+def _with_code(reading: PanelReading, band: str, codes: list[str]) -> PanelReading:
+    """A code that was legible in any band gives the reflectance in all."""
+    wavelength = reading.capture.frames[band].wavelength_nm
+    if reading.reflectances or not (codes and wavelength) or len(reading.targets) > 1:
+        return reading
+    value = qr_reflectance(codes[0], wavelength)
+    return replace(reading, reflectances=[value] if value else [])
 
 
 def _read(
-    capture: Capture, band: str, settings: PanelSettings, black_level: BlackLevel
+    capture: Capture, band: str, settings: PanelSettings, black_level: BlackLevel, codes: list[str]
 ) -> PanelReading:
-    frame, region = capture.frame(band), settings.region(capture.name)
-    if region is None:
-        raise FrameError("the panel's place in the image is not known")
-    corners = region_corners(capture, band, region)
-    measured = measure_panel(frame, read_pixels(frame), corners, black_level)
-    return PanelReading(capture, corners, *measured)
+    frame, count = capture.frame(band), max(1, len(settings.reflectance))
+    image = radiance(read_pixels(frame), frame.response, black_level=black_level)
+    known = sorted(target[band] for target in settings.reflectance if band in target)
+    if not known and frame.panel and frame.panel.reflectance:
+        known = [frame.panel.reflectance]
+    if regions := settings.region(capture.name):
+        found_by, places = "region", [region_corners(capture, band, own) for own in regions]
+    elif count == 1 and frame.panel:
+        found_by, places = "tag", [np.reshape(frame.panel.corners, (4, 2))]
+    elif count == 1 and (code := find_qr(image)):
+        codes.append(code.text)
+        found_by, places = "QR code", [_brightest_sound(frame, image, code.candidates)]
+    else:
+        found_by, places = "shape", _by_shape(image, count)
+    targets = sorted((measure_target(frame, image, p) for p in places), key=lambda t: t.radiance)
+    reading = PanelReading(capture, found_by, targets, known if len(known) == len(targets) else [])
+    too_alike = targets[-1].radiance < 1.2 * targets[0].radiance
+    if len(reading.reflectances) > 1 and (too_alike or abs(reading.line()[1]) > _MAX_OFFSET):
+        raise FrameError("the targets' radiances do not fit their reflectances")
+    return reading
+
+
+def _brightest_sound(frame: Frame, image: Array, candidates: Sequence[Array]) -> Array:
+    """Of the places around a code, the case is as even as the panel, but dark."""
+    means = []
+    for corners in candidates:
+        with suppress(FrameError):
+            means.append((measure_target(frame, image, corners).radiance, corners))
+    patches = [patch.corners for patch in find_quadrilaterals(image) if patch.contrast > 1]
+    on_a_patch = [
+        (mean, corners)
+        for mean, corners in means
+        if any(cv2.pointPolygonTest(p, corners.mean(0).tolist(), False) >= 0 for p in patches)
+    ]
+    if not on_a_patch:
+        raise FrameError("the panel beside the QR code is saturated, shaded or hidden")
+    return max(on_a_patch, key=lambda pair: pair[0])[1]
+
+
+def _by_shape(image: Array, count: int) -> list[Array]:
+    patches = find_quadrilaterals(image)
+    if count == 1:  # one panel is the bright thing in its frame, unless nothing is
+        patches = [patch for patch in patches if patch.contrast > 1] or patches
+    if len(patches) < count:
+        raise FrameError(
+            "no evenly lit, square panel was found"
+            if count == 1
+            else f"only {len(patches)} of the {count} targets were found"
+        )
+    if len(patches) > count and patches[count].area > patches[count - 1].area / 2:
+        raise FrameError("several patches could be the panel, or a shadow divides it")
+    return [patch.corners for patch in patches[:count]]

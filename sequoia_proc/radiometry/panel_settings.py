@@ -15,33 +15,39 @@ _NUMBER = r"-?\d*[.,]?\d+\s*%?"
 _ENTRY = re.compile(rf"[\s,;]*([a-z][a-z _-]*?)\s*[=:]\s*({_NUMBER})[\s,;]*", re.IGNORECASE)
 
 Region = tuple[float, ...]
-ReflectanceInput = str | float | Mapping[str, float | str]
-RegionInput = str | Sequence[float] | Sequence[str] | Mapping[str, str | Sequence[float]]
+OneReflectance = str | float | Mapping[str, float | str]
+ReflectanceInput = OneReflectance | Sequence[OneReflectance]
+RegionInput = str | Sequence[object] | Mapping[str, object]
 
 
 @dataclass(frozen=True)
 class PanelSettings:
-    """`regions` maps a capture's name, or `EVERY_CAPTURE`, to x, y, width and height."""
+    """`reflectance` has the bands of each target. `regions` maps a capture's name, or
+    `EVERY_CAPTURE`, to the x, y, width and height of each target."""
 
-    reflectance: Mapping[str, float] = field(default_factory=dict)
-    regions: Mapping[str, Region] = field(default_factory=dict)
+    reflectance: Sequence[Mapping[str, float]] = ()
+    regions: Mapping[str, Sequence[Region]] = field(default_factory=dict)
     paths: tuple[Path, ...] = ()
 
     def over(self, fallback: "PanelSettings") -> "PanelSettings":
         return PanelSettings(
-            {**fallback.reflectance, **self.reflectance},
+            self.reflectance or fallback.reflectance,
             self.regions or fallback.regions,
             self.paths or fallback.paths,
         )
 
-    def region(self, capture_name: str) -> Region | None:
-        return self.regions.get(capture_name, self.regions.get(EVERY_CAPTURE))
+    def region(self, capture_name: str) -> Sequence[Region]:
+        return self.regions.get(capture_name, self.regions.get(EVERY_CAPTURE, ()))
 
 
-def parse_reflectance(given: ReflectanceInput | None, source: str) -> dict[str, float]:
+def parse_targets(given: ReflectanceInput | None, source: str) -> list[dict[str, float]]:
+    """One target's reflectance, or a list with each of several."""
+    several = [] if given is None else given if isinstance(given, list | tuple) else [given]
+    return [parse_reflectance(one, source) for one in several]
+
+
+def parse_reflectance(given: object, source: str) -> dict[str, float]:
     """`red=0.73,nir=0.68`, the same as a mapping, or one number for all bands."""
-    if given is None:
-        return {}
     if isinstance(given, Mapping):
         entries = [(name, str(value)) for name, value in given.items()]
     elif re.fullmatch(_NUMBER, text := str(given).strip()):
@@ -73,26 +79,24 @@ def _fraction(text: str, source: str) -> float:
     return value
 
 
-def parse_regions(given: RegionInput | None, source: str) -> dict[str, Region]:
-    """`x,y,width,height`, or several of `CAPTURE=x,y,width,height`, or the same as numbers."""
-    if not given:
-        return {}
+def parse_regions(given: RegionInput | None, source: str) -> dict[str, list[Region]]:
+    """`x,y,width,height` for each target, as text or numbers, optionally after `CAPTURE=`."""
     if isinstance(given, Mapping):
-        return {name: _region(value, source) for name, value in given.items()}
-    if isinstance(given, str):
-        given = [given]
-    if isinstance(given, Sequence) and all(isinstance(entry, str) for entry in given):
-        parts = [str(entry).rpartition("=") for entry in given]
-        return {name.strip(): _region(numbers, source) for name, _, numbers in parts}
-    return {EVERY_CAPTURE: _region(given, source)}
+        return {name: _regions(value, source) for name, value in given.items()}
+    found: dict[str, list[Region]] = {}
+    texts = isinstance(given, list | tuple) and all(isinstance(entry, str) for entry in given)
+    for entry in given if given and texts else [given] if given else []:
+        name, _, numbers = str(entry).rpartition("=")
+        found.setdefault(name.strip(), []).extend(_regions(numbers, source))
+    return found
 
 
-def _region(given: object, source: str) -> Region:
-    numbers = re.findall(r"[^\s,;()\[\]]+", str(given))
-    if len(numbers) == 4 and all(re.fullmatch(r"\d{1,5}(\.\d+)?", n) for n in numbers):
-        region = tuple(map(float, numbers))
-        if min(region[2:]) >= 4:
-            return region
+def _regions(given: object, source: str) -> list[Region]:
+    parts = re.findall(r"[^\s,;()\[\]]+", str(given))
+    if parts and len(parts) % 4 == 0 and all(re.fullmatch(r"\d{1,5}(\.\d+)?", n) for n in parts):
+        regions = [tuple(map(float, parts[at : at + 4])) for at in range(0, len(parts), 4)]
+        if all(min(region[2:]) >= 4 for region in regions):
+            return regions
     raise InputError(
         f"{source}: cannot use '{given}'. Give x,y,width,height in pixels, at least 4 px wide "
         "and high, such as 590,430,100,100."
@@ -114,7 +118,7 @@ def read_settings(path: Path) -> PanelSettings:
         )
     panels = keys.get("panel", [])
     return PanelSettings(
-        parse_reflectance(keys.get("reflectance"), str(path)),
+        parse_targets(keys.get("reflectance"), str(path)),
         parse_regions(keys.get("region"), str(path)),
         tuple(
             path.parent / str(name).replace("\\", "/")

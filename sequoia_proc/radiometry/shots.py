@@ -78,3 +78,18 @@ def _judge(k: Array, implied: Array, sensed: Array, absolute: bool) -> tuple[Arr
             sensed, sensed.max(0)
         ), "the sensor was shaded; the panel was not"
     return np.zeros(len(k), bool), ""
+
+
+def sensor_doubts(sensed: Array, in_flight: Array) -> list[str]:
+    """With one shot and no absolute scale, the flight's own light is the only check there is."""
+    if len(sensed) > 1:
+        return []
+    low, high = np.nanpercentile(in_flight[:, -1], [5, 95])
+    reading = float(sensed[0, -1])
+    if not differ(np.clip(np.array(reading), low, high), reading):
+        return []
+    return [
+        f"At the panel the sunshine sensor read {reading / np.nanmedian(in_flight[:, -1]):.0%} of "
+        "its usual value in flight. If the sky did not change, a shadow fell on it and reflectance "
+        "is off by that much; a second panel shot would settle it."
+    ]

@@ -11,6 +11,7 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.batch import run_all
 from sequoia_proc.cameras.frame import Position
+from sequoia_proc.geometry.attitude import camera_to_ground
 from sequoia_proc.raster import Raster
 from sequoia_proc.raster.reading import METRES_PER_DEGREE
 from sequoia_proc.synthetic.camera import BAND_DESIGNS, Exposure, SyntheticCamera
@@ -24,6 +25,8 @@ _PANEL_HALF_SIDE_M = 0.11
 _CASE_REFLECTANCE = 0.05
 _DAYLIGHT = {"green": 70.0, "red": 66.0, "red_edge": 58.0, "nir": 52.0}
 _SENSOR_READS = 0.8  # of the true light, so that values without a panel are only relative
+_SUN = np.array([0.4, -0.2, 0.894])  # east, north and up
+_SENSOR_YAW_DEG = 70.0
 _RECORD_STEP_S = 0.2
 _BOOT_LEAD_S = 200.0
 
@@ -41,7 +44,12 @@ def passing_cloud(
 
 @dataclass(frozen=True)
 class SyntheticFlight:
-    """`drift_per_hour` is how fast the camera's sensitivity changes as it warms."""
+    """`drift_per_hour` is how fast the camera's sensitivity changes as it warms.
+
+    `direct_share` of the light comes straight from the sun, so that the sunshine sensor, which is
+    `mounting_deg` off level on the drone, reads more when it leans that way. `relief_m` is the
+    height of mounds on the ground, and `grey_target` the reflectance of a second panel.
+    """
 
     poses: Sequence[Pose]
     scene: Scene = field(default_factory=Scene)
@@ -53,6 +61,11 @@ class SyntheticFlight:
     gps_noise_m: float = 0.3
     compass_error_deg: float = 0.0
     tag_panels: bool = True
+    grey_target: float | None = None
+    direct_share: float = 0.0
+    mounting_deg: tuple[float, float] = (0.0, 0.0)
+    relief_m: float = 0.0
+    stray_light: float = 0.0
     seed: int = 0
 
     def capture_name(self, index: int) -> str:
@@ -83,8 +96,13 @@ class SyntheticFlight:
         place = pose.to_ground @ self.camera.upright @ BAND_DESIGNS[band].place_m
         east, north, up = place + np.array([pose.east_m, pose.north_m, pose.height_m])
         way = rays @ (pose.to_ground @ self.camera.band_to_rig(band)).T
-        reach = up / np.maximum(-way[..., 2], 0.05)
-        return east + reach * way[..., 0], north + reach * way[..., 1]
+        ground = np.zeros(())
+        for _ in range(12 if self.relief_m else 1):
+            reach = (up - ground) / np.maximum(-way[..., 2], 0.05)
+            x, y = east + reach * way[..., 0], north + reach * way[..., 1]
+            if relief := self.relief_m:
+                ground = relief * (np.sin(2 * x / relief) * np.cos(1.5 * y / relief) + 1) / 2
+        return x, y
 
     def _seen(self, pose: Pose, band: str) -> Array:
         nodes = self._ground(pose, band, self.camera.mesh_rays(band))
@@ -95,6 +113,10 @@ class SyntheticFlight:
         from_centre = np.maximum(np.abs(east), np.abs(north))
         seen[from_centre < 1.4 * _PANEL_HALF_SIDE_M] = _CASE_REFLECTANCE
         seen[from_centre < _PANEL_HALF_SIDE_M] = PANEL_REFLECTANCE[band] * pose.panel_shade
+        if self.grey_target:
+            beside = np.maximum(np.abs(east - 0.32), np.abs(north))
+            seen[beside < 1.4 * _PANEL_HALF_SIDE_M] = _CASE_REFLECTANCE
+            seen[beside < _PANEL_HALF_SIDE_M] = self.grey_target
         return seen
 
     def _write_frame(self, folder: Path, index: int, band: str) -> None:
@@ -102,18 +124,32 @@ class SyntheticFlight:
         rng = np.random.default_rng([self.seed, index, BAND_DESIGNS[band].wavelength_nm])
         light = _DAYLIGHT[band] * float(self.light(np.array(pose.time_s)))
         sensitivity = 1 + self.drift_per_hour * pose.time_s / 3600
-        radiance = self._seen(pose, band) * np.float32(light * sensitivity / np.pi)
+        radiance = (self._seen(pose, band) + self.stray_light) * np.float32(
+            light * sensitivity / np.pi
+        )
         exposed = self.camera.expose(band, radiance, pose.exposure, rng)
         path = folder / self.file_name(index, band)
         self.camera.write(path, band, exposed, self._exposure(index), self._sunshine(pose, band))
 
     def _sunshine(self, pose: Pose, band: str) -> str:
-        ticks = int(pose.time_s // _RECORD_STEP_S) + np.arange(-9, 1)
+        pause_s = min([pose.time_s - p.time_s for p in self.poses if p.time_s < pose.time_s] or [0])
+        count = int(np.clip(pause_s / _RECORD_STEP_S + 2, 10, 50))  # all since the last capture
+        ticks = int(pose.time_s // _RECORD_STEP_S) + np.arange(1 - count, 1)
         seconds = ticks * _RECORD_STEP_S
         noise = 1 + 0.002 * np.sin(ticks * 2.1 + BAND_DESIGNS[band].wavelength_nm)
         light = _SENSOR_READS * _DAYLIGHT[band] * self.light(seconds) * noise * pose.sensor_shade
-        angles = np.tile([pose.yaw_deg, pose.pitch_deg, pose.roll_deg], (len(ticks), 1))
+        angles, facing = self._sensor_attitude(seconds)
+        light *= 1 + self.direct_share * (np.maximum(facing, 0) / _SUN[2] - 1)
         return self.camera.sunshine_text(band, _BOOT_LEAD_S + seconds, light, angles)
+
+    def _sensor_attitude(self, seconds: Array) -> tuple[Array, Array]:
+        """The angles that the sensor records, and the cosine between it and the sun."""
+        times = [pose.time_s for pose in self.poses]
+        flown = np.array([(p.yaw_deg, p.pitch_deg, p.roll_deg) for p in self.poses])
+        angles = np.stack([np.interp(seconds, times, column) for column in flown.T], -1)
+        normal = -camera_to_ground(0, *self.mounting_deg)[:, 2] * (1, -1, -1)
+        facing = [camera_to_ground(*own) @ normal @ _SUN for own in angles]
+        return angles + np.array([_SENSOR_YAW_DEG, 0, 0]), np.array(facing)
 
     def _clock(self, pose: Pose) -> datetime:
         if pose.time_s < self.gps_from_s:

@@ -10,7 +10,6 @@ from sequoia_proc.radiometry.panel_settings import FILE_NAME
 from sequoia_proc.synthetic.camera import BAND_DESIGNS
 from sequoia_proc.synthetic.flight import (
     PANEL_REFLECTANCE,
-    PANEL_REGION,
     SyntheticFlight,
     passing_cloud,
 )
@@ -57,6 +56,4 @@ class Season:
         for folder, flight in self.flights():
             flight.write(card / folder)
         values = ", ".join(f"{band} = {value}" for band, value in PANEL_REFLECTANCE.items())
-        write_text(
-            card / FILE_NAME, f"reflectance = {{ {values} }}\nregion = {list(PANEL_REGION)}\n"
-        )
+        write_text(card / FILE_NAME, f"reflectance = {{ {values} }}\n")

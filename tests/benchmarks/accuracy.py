@@ -10,7 +10,19 @@ from pathlib import Path
 import numpy as np
 
 from timing import run_sections, tool  # isort: skip
-from support import DATA, PANEL, errors_against_truth, falsify_rig, outside_tool, table
+from support import (
+    DATA,
+    PANEL,
+    SMALL_PANEL,
+    close_flight,
+    errors_against_truth,
+    falsify_rig,
+    levels,
+    local_shifts,
+    outside_tool,
+    table,
+    tilted_flight,
+)
 
 import sequoia_proc
 from sequoia_proc import read_raster
@@ -97,5 +109,30 @@ def texture(work):
     ratios("optical from NDVI alone", chosen, method="optical")
 
 
+def calibration(work):
+    for name in ("rededge-panel", "sequoia-close"):
+        sequoia_proc.reflectance(DATA / name, work / name, calibration="sun")
+        print_residuals(name, work / name, ["red"])
+    for stage in ("panicle-forming", "heading"):
+        flight, out = close_flight(stage), work / f"{stage} out"
+        sequoia_proc.reflectance(flight.write(work / stage), out, calibration="sun")
+        shifts = local_shifts(flight, read_raster(next(out.glob("*/*.tif"))))
+        print(
+            "depth, {}: median {:.2f} px, 90th percentile {:.2f}".format(
+                stage, *np.percentile(shifts, [50, 90])
+            )
+        )
+    for seed in range(10, 13):
+        flight = tilted_flight(0.8, 15, seed)
+        for level in (False, True):
+            card = work / str(seed)
+            card = card if card.exists() else flight.write(card)
+            run = sequoia_proc.reflectance(
+                card, work / "tilt", tilt_correction=level, **SMALL_PANEL
+            )
+            north, south = levels(flight, run.flights[0].folder).reshape(2, 2, -1).mean((0, 2))
+            print(f"tilt, seed {seed}, corrected {level}: lines {abs(north / south - 1):.1%} apart")
+
+
 if __name__ == "__main__":
-    run_sections([registration, synthetic, texture])
+    run_sections([registration, synthetic, texture, calibration])
