@@ -3,9 +3,9 @@
 from typing import Literal
 
 Network = Literal["cnn", "resnet18", "mean", "flat"]
-RecipeName = Literal["paper"]
+RecipeName = Literal["robust", "paper"]
 SplitKind = Literal["group", "random"]
 
-DEFAULT_RECIPE: RecipeName = "paper"
+DEFAULT_RECIPE: RecipeName = "robust"
 SEED = 42
 IMAGENET_WEIGHTS = "timm/resnet18.tv_in1k"

@@ -18,6 +18,9 @@ model_option = click.option("--model", type=PATH, default="model", help="The mod
 labels_option = click.option(
     "--labels", type=PATH, show_default="labels.csv in DATA", help="A table of stages and groups."
 )
+series_option = click.option(
+    "--series", metavar="COLUMN", help="Follow each value, such as a plot, through its dates."
+)
 training_options = combined(
     labels_option,
     click.option(
@@ -63,6 +66,7 @@ def main() -> None:
 @data_arguments
 @output_option("model")
 @training_options
+@click.option("--from-model", type=PATH, help="Adapt this model, with its network and recipe.")
 @click.option("--overwrite", is_flag=True, help="Replace a model that is already there.")
 def train(data: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Train a model on labelled patches or photos.
@@ -86,6 +90,7 @@ def train(data: tuple[Path, ...], output: Path, **options: Any) -> None:
 @output_option("predictions")
 @model_option
 @click.option("--by", metavar="COLUMN", default="flight", help="Also folder, or a table's column.")
+@series_option
 @labels_option
 @click.option("--pictures/--no-pictures", default=True, help="Draw the stages over each raster.")
 def predict(data: Path, output: Path, **options: Any) -> None:
@@ -100,7 +105,13 @@ def predict(data: Path, output: Path, **options: Any) -> None:
     groups = result.summary[result.summary["level"] != "image"]
     for row in groups[:_MOST_FLIGHTS_SHOWN].to_dict("records"):
         share = row[f"share_{row['best_guess']}"]
-        click.echo(f"  {row['name']}: {row['stage']} ({share:.0%} of {row['count']:,})")
+        unknown = f"{row['unknown_share']:.0%} unknown"
+        answer = (
+            row["stage"]
+            if row["stage"] == row["best_guess"]
+            else f"unknown, perhaps {row['best_guess']}"
+        )
+        click.echo(f"  {row['name']}: {answer} ({share:.0%} of {row['count']:,}; {unknown})")
     click.echo(f"Wrote {result.output}")
     finish(f"open {quoted(result.output / 'summary.csv')}", result.notes, result.left_out)
 
@@ -110,6 +121,7 @@ def predict(data: Path, output: Path, **options: Any) -> None:
 @output_option("evaluation")
 @model_option
 @click.option("--folds", type=click.IntRange(min=2), help="Cross-validate the recipe instead.")
+@series_option
 @training_options
 def evaluate(data: tuple[Path, ...], output: Path, **options: Any) -> None:
     """Score a model, or cross-validate a recipe.
@@ -165,6 +177,10 @@ def _describe(metrics: dict[str, Any]) -> None:
         f"  Balanced: {metrics['balanced_accuracy']:.3f}. "
         f"Always the commonest stage: {metrics['baseline']['accuracy']:.3f}."
     )
+    if dated := metrics["baseline"].get("date_alone"):
+        click.echo(f"  From the date alone: {dated:.3f}.")
+    click.echo(f"  Answered unknown: {metrics['unknown_share']:.3f}.")
+    click.echo(f"  Calibration error: {metrics['calibration_error']:.3f}.")
     if counts := split.get("groups_per_class"):
         click.echo(f"  Groups: {', '.join(f'{name} {counts[name]}' for name in metrics['stages'])}")
     if split["optimistic"]:

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from classify.metrics import Metrics, credited, measure
+from classify.judging import Answers
+from classify.metrics import Metrics, credited, measure, reliability
 from classify.pictures import sample_picture
 from classify.predictions import TABLE_NAME, prediction_table, write_frame
 from classify.samples import Samples
@@ -32,10 +33,11 @@ class HeldOut:
     """Samples with the probabilities from models that had not seen them."""
 
     samples: Samples
-    probabilities: Array
+    answers: Answers
     groups: Array
     baseline: Array | str
     fold: Array | int = 0
+    from_date: Array | None = None
 
 
 def versions() -> dict[str, str]:
@@ -86,10 +88,16 @@ def write_evaluation(
     history: Sequence[dict[str, Any]] = (),
 ) -> Metrics:
     """Write `FILES`. `about` holds the `split`, the `notes` and whatever else should be kept."""
-    table = prediction_table(held.samples, held.probabilities, stages).assign(
+    table = prediction_table(held.samples, held.answers, stages).assign(
         label=held.samples.table["stage"], group=held.groups, fold=held.fold, baseline=held.baseline
     )
-    metrics = measure(table, stages) | {"stages": stages.names, **about, "versions": versions()}
+    metrics: Metrics = measure(table, stages) | {
+        "stages": stages.names,
+        **about,
+        "versions": versions(),
+    }
+    if held.from_date is not None and all(held.from_date):
+        metrics["baseline"]["date_alone"] = float((table["label"] == held.from_date).mean())
     write_json(folder / METRICS_NAME, metrics)
     write_frame(folder / TABLE_NAME, table.drop(columns="baseline"))
     right = table["label"] == credited(table["label"], table["best_guess"], stages)
@@ -102,11 +110,12 @@ def write_evaluation(
         }
         for row in worst.index[:_MISTAKES_SHOWN]
     ]
-    bins = right.groupby(np.minimum(table["confidence"] // 0.1, 9))
-    stated = table["confidence"].groupby(np.minimum(table["confidence"] // 0.1, 9)).mean()
-    reliability = [
+    bins = reliability(table["confidence"], right.to_numpy(float))
+    honesty = [
         Series("if confidence were exact", [0, 1], [0, 1], colour="#aab3ae"),
-        Series("this model", stated.to_numpy(), bins.mean().to_numpy(), "dots", "#0072b2"),
+        Series(
+            "this model", bins["stated"].to_numpy(), bins["right"].to_numpy(), "dots", "#0072b2"
+        ),
     ]
     epochs = np.arange(1, len(history) + 1)
     curves = [
@@ -124,7 +133,7 @@ def write_evaluation(
         .agg(["mean", "size"])
         .sort_values("mean")[:20]
         .to_dict("index"),
-        reliability=chart(reliability, Axis("confidence"), Axis("share that was right")),
+        reliability=chart(honesty, Axis("confidence"), Axis("share that was right")),
         training=chart(curves, Axis("epoch"), Axis(includes=[0])) if curves else None,
         mistakes=mistakes,
     )

@@ -63,7 +63,7 @@ def with_columns(samples: Samples, table: Table) -> Samples:
     if not found:
         example = images[key].iloc[0] or "unknown"
         raise InputError(
-            f"No {key} in {table.path} matches the data, where one is {example}. Correct that column."
+            f"No {key} in {table.path} fits the data, which has {example}. Correct that column."
         )
     extended = samples.table.copy()
     paths = extended["path"]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from classify.stages import Stages, lies_within, midpoint
+from classify.stages import UNKNOWN, Stages, lies_within, midpoint
 from sequoia_proc.arrays import Array
 
 _RESAMPLES = 2000
@@ -38,8 +38,21 @@ def interval(right: Array, groups: Array) -> list[float] | None:
     return [float(value) for value in np.percentile(means, [2.5, 97.5])]
 
 
+def reliability(confidence: pd.Series, right: Array) -> pd.DataFrame:
+    """The mean confidence, the share right and the count in each tenth of confidence."""
+    bins = pd.DataFrame({"stated": confidence, "right": right}).groupby(
+        (confidence // 0.1).clip(0, 9)
+    )
+    return bins.mean().assign(count=bins.size())
+
+
+def calibration_error(confidence: pd.Series, right: Array) -> float:
+    bins = reliability(confidence, right)
+    return float(np.average((bins["stated"] - bins["right"]).abs(), weights=bins["count"]))
+
+
 def measure(table: pd.DataFrame, stages: Stages) -> Metrics:
-    """`table` has `label`, `best_guess`, `group` and `baseline`, the trivial guess, by sample."""
+    """`table` is of predictions, with `label`, `group` and the trivial guess `baseline` added."""
     truth = table["label"]
     guess = credited(truth, table["best_guess"], stages)
     present = {*truth, *guess}
@@ -67,6 +80,9 @@ def measure(table: pd.DataFrame, stages: Stages) -> Metrics:
             "method": "the commonest stage in training",
             "accuracy": float((truth == credited(truth, table["baseline"], stages)).mean()),
         },
+        "unknown_share": float((table["stage"] == UNKNOWN).mean()),
+        "wrong_stage_share": float(((table["stage"] != UNKNOWN) & (right == 0)).mean()),
+        "calibration_error": calibration_error(table["confidence"], right),
         "per_class": per_class,
         "confusion": {"labels": names, "matrix": confusion.tolist()},
     }

@@ -7,33 +7,39 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from classify.choices import Network, RecipeName
+from classify.judging import Answers, Familiarity, Scores, softmax
 from classify.samples import Look, Samples
 from classify.stages import Stages
 from sequoia_proc.arrays import Array
 from sequoia_proc.batch import run_all
 from sequoia_proc.errors import InputError
+from sequoia_proc.records import read_record
 
 FORMAT_VERSION = 1
 CARD_NAME, GRAPH_NAME, WEIGHTS_NAME = "model.json", "model.onnx", "weights.safetensors"
+FAMILIARITY_NAME = "familiarity.json"
 DEMO_MODEL = Path(__file__).with_name("demo_model")
+_SIZE_LEEWAY = 1.3
 _VALUES_PER_BATCH = 40_000
 
-# Pixels of a batch to the probability of each stage.
-Scorer = Callable[[Array], Array]
+Scorer = Callable[[Array], Scores]
 
 
 @dataclass(frozen=True)
 class ModelCard:
     """`channels` names the band behind each input channel; `about` is the record of training."""
 
-    network: str
-    recipe: str
+    network: Network
+    recipe: RecipeName
     stages: Stages
     look: Look
     channels: tuple[str, ...]
     synthetic: bool
     crop: str | None
+    temperature: float
     about: dict[str, Any]
 
     def to_json(self) -> dict[str, Any]:
@@ -72,29 +78,62 @@ def require_fit(card: ModelCard, samples: Samples, folder: Path, data: object) -
         )
 
 
-def onnx_scorer(folder: Path) -> Scorer:
+def onnx_scorer(graph: bytes) -> Scorer:
+    """From bytes, so that a model cannot name other files to be read."""
     import onnxruntime
 
-    path, options = folder / GRAPH_NAME, onnxruntime.SessionOptions()
+    options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # small batches side by side stay in each core's cache
     options.log_severity_level = 4
-    try:
-        # From bytes, so that a model cannot name other files to be read.
-        session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
-    except Exception as error:  # its error types share no base
-        raise InputError(f"{path} is missing or damaged. Copy or train the model again.") from error
-    return lambda pixels: np.asarray(session.run(None, {"pixels": pixels})[0])
+    session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    return lambda pixels: Scores(*session.run(None, {"pixels": pixels}))
 
 
 def score(
     samples: Samples, scorer: Scorer, workers: int | None = None, label: str | None = "Predicting"
-) -> Array:
-    """The one prediction path: (sample, stage) probabilities."""
+) -> Scores:
+    """The one prediction path, for a network in training and for a saved graph alike."""
     size = max(1, _VALUES_PER_BATCH // samples.look.side**2)
     chunks = np.array_split(np.arange(len(samples)), -(-len(samples) // (16 * size)))
 
-    def run(rows: Array) -> Array:
+    def run(rows: Array) -> Scores:
         pixels = samples.pixels(rows)
-        return np.concatenate([scorer(pixels[i : i + size]) for i in range(0, len(rows), size)])
+        return Scores.joined([scorer(pixels[i : i + size]) for i in range(0, len(rows), size)])
 
-    return np.concatenate(run_all(run, chunks, label, workers))
+    return Scores.joined(run_all(run, chunks, label, workers))
+
+
+def answers_of(folder: Path, card: ModelCard, samples: Samples) -> Answers:
+    """A saved model's probabilities, and which samples are like those that it was trained on."""
+    try:
+        known = Familiarity.from_json(json.loads((folder / FAMILIARITY_NAME).read_bytes()))
+        scorer = onnx_scorer((folder / GRAPH_NAME).read_bytes())
+    except Exception as error:  # ONNX Runtime's error types share no base
+        raise InputError(
+            f"{folder / GRAPH_NAME} or its {FAMILIARITY_NAME} is missing or damaged. Copy or train "
+            "the model again."
+        ) from error
+    found = score(samples, scorer)
+    return Answers(softmax(found.logits / card.temperature), known.knows(found.signatures))
+
+
+def differences(card: ModelCard, table: pd.DataFrame) -> pd.Series:
+    """For each sample, what its tags show to be unlike the training data; "" if nothing."""
+    low, high = card.about["size_m"] or (0, np.inf)
+    other_size = (table["size_m"] < low / _SIZE_LEEWAY) | (table["size_m"] > high * _SIZE_LEEWAY)
+    kinds = table["calibration"]
+    other_kind = (kinds != "") & ~kinds.isin(card.about["calibrations"])
+    why = pd.Series("", table.index).mask(other_kind, "another kind of calibration")
+    return why.mask(other_size, "another pixel size")
+
+
+def open_model(folder: Path, data: object) -> ModelCard:
+    if crops := [] if (folder / CARD_NAME).exists() else sorted(folder.glob(f"*/{CARD_NAME}")):
+        choices = " or ".join(f"--model {path.parent}" for path in crops)
+        raise InputError(f"{folder} holds a model for each crop. Choose {choices}.")
+    if not (folder / CARD_NAME).exists() or not (read_record(folder) or {}).get("complete", True):
+        raise InputError(
+            f"There is no model in {folder}, and none is shipped for real fields. Name one with "
+            f"--model, or train one on your own labels: classify train {data} --labels stages.csv"
+        )
+    return read_card(folder)

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from classify.judging import Answers
 from classify.samples import Samples
-from classify.stages import Stages
-from sequoia_proc.arrays import Array
+from classify.stages import UNKNOWN, Stages
 from sequoia_proc.files import FORMULA_STARTS, csv_file
 
 TABLE_NAME = "predictions.csv"
@@ -19,24 +19,29 @@ def probability_columns(stages: Stages) -> list[str]:
     return [f"p_{name}" for name in stages.names]
 
 
-def prediction_table(samples: Samples, probabilities: Array, stages: Stages) -> pd.DataFrame:
-    table = samples.table
+def prediction_table(samples: Samples, found: Answers, stages: Stages) -> pd.DataFrame:
+    table, probabilities = samples.table, found.probabilities
     guess = np.array(stages.names, object)[probabilities.argmax(1)]
-    answers = {"stage": guess, "best_guess": guess, "confidence": probabilities.max(1)}
+    answers = {"stage": np.where(found.familiar, guess, UNKNOWN), "best_guess": guess}
+    answers["confidence"] = probabilities.max(1)
     answers |= dict(zip(probability_columns(stages), probabilities.T, strict=True))
     parts = [table[["path", "row", "col"]], pd.DataFrame(answers), table[list(_TRACING)]]
     return pd.concat(parts, axis=1).astype(dict.fromkeys(("row", "col", "top", "left"), "Int64"))
 
 
 def summarised(
-    table: pd.DataFrame, stages: Stages, level: str, keys: Sequence[pd.Series]
+    table: pd.DataFrame, stages: Stages, level: str, keys: Sequence[pd.Series], why: pd.Series
 ) -> pd.DataFrame:
-    """A row for each value of `keys`, with the stage that most of its samples have."""
+    """A row for each value of `keys`, with the stage that most of its samples have.
+
+    `why` says what is known to make each sample unfamiliar.
+    """
     votes = pd.get_dummies(table["best_guess"]).reindex(columns=stages.names, fill_value=0)
     shares = votes.astype(float).groupby(list(keys), sort=False).mean()
     means = table[probability_columns(stages)].groupby(list(keys), sort=False).mean().to_numpy()
     winner = (shares.to_numpy() + 1e-6 * means).argmax(1)  # probabilities break ties
     guess = np.array(stages.names, object)[winner]
+    unknown = (table["stage"] == UNKNOWN).groupby(list(keys), sort=False).mean().to_numpy()
     index = shares.index.to_frame(index=False).astype(str)
     groups = table.groupby(list(keys), sort=False)
     return pd.DataFrame(
@@ -44,10 +49,12 @@ def summarised(
             "level": level,
             "name": index.iloc[:, 0].to_numpy(),
             "date": groups["date"].first().where(groups["date"].nunique() == 1, "").to_numpy(),
-            "stage": guess,
+            "stage": np.where(unknown > 0.5, UNKNOWN, guess),
             "best_guess": guess,
             "confidence": means[np.arange(len(winner)), winner],
             "count": groups.size().to_numpy(),
+            "unknown_share": unknown,
+            "unknown_because": np.where(unknown > 0, why.groupby(list(keys), sort=False).max(), ""),
             **{f"share_{name}": shares[name].to_numpy() for name in stages.names},
         }
     )

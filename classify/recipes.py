@@ -1,6 +1,6 @@
 """How a network is trained, as data for the one training loop."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from classify.choices import Network, RecipeName
@@ -19,12 +19,27 @@ class Phase:
 
 @dataclass(frozen=True)
 class Recipe:
-    """One fold of `folds` is held out for the score, and with `validates` another to watch."""
+    """One of `folds` is held out for the score, and with `validates` another to watch. A recipe
+    that `refits` is scored on every fold, and its saved model is trained on all the data.
+
+    `pooled` puts one linear layer on the mean and spread of each stage's filters, in place of the
+    study's head. With `frozen_views`, only that layer learns, from so many augmented views of each
+    sample. `draws` sets an epoch to that many samples, drawn evenly from the stages.
+    `neighbour_share` of each target goes to the stages next to it, and `penalty` pulls the last
+    layer's weights to where they started.
+    """
 
     optimiser: Literal["adadelta", "adamw"]
     phases: tuple[Phase, ...]
     folds: int
     validates: bool = False
+    refits: bool = False
+    pooled: bool = False
+    frozen_views: int = 0
+    draws: int | None = None
+    one_cycle: bool = False
+    neighbour_share: float = 0.0
+    penalty: float = 0.0
     weight_decay: float = 0.0
     augmentations: tuple[str, ...] = ()
     batch: int = 32
@@ -39,7 +54,36 @@ _RGB_STUDY = Recipe(
     weight_decay=1e-4,
     augmentations=("mirror", "lean"),
 )
+_ROBUST_PATCHES = Recipe(
+    "adamw",
+    (Phase(6, 3e-3),),
+    folds=3,
+    refits=True,
+    pooled=True,
+    draws=2048,
+    one_cycle=True,
+    neighbour_share=0.1,
+    weight_decay=0.01,
+    augmentations=("turn", "mirror", "shift_level", "soften"),
+)
+_ROBUST_RESNET = Recipe(
+    "adamw",
+    (Phase(20, 0.1),),
+    folds=7,
+    refits=True,
+    pooled=True,
+    frozen_views=8,
+    one_cycle=True,
+    penalty=5e-4,
+    augmentations=("turn", "mirror", "shift_level", "soften"),
+    batch=128,
+)
+_ROBUST_BASELINE = replace(_ROBUST_PATCHES, pooled=False)
 RECIPES: dict[tuple[RecipeName, Network], Recipe] = {
+    ("robust", "cnn"): _ROBUST_PATCHES,
+    ("robust", "mean"): _ROBUST_BASELINE,
+    ("robust", "flat"): _ROBUST_BASELINE,
+    ("robust", "resnet18"): _ROBUST_RESNET,
     ("paper", "cnn"): _RICE_STUDY,
     ("paper", "mean"): _RICE_STUDY,
     ("paper", "flat"): _RICE_STUDY,

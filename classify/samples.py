@@ -79,6 +79,10 @@ class Samples:
     def take(self, rows: Array) -> "Samples":
         return replace(self, table=self.table.iloc[rows].reset_index(drop=True))
 
+    def spread(self, count: int) -> Array:
+        """Up to `count` rows, evenly through the table."""
+        return np.unique(np.linspace(0, len(self) - 1, count).astype(int))
+
     def pixels(self, rows: Array) -> Array:
         """(sample, band, row, column), with no data filled by the mean of its patch and band."""
         files, indices = (self.table[column].to_numpy()[rows] for column in ("_file", "_index"))

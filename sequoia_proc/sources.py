@@ -79,6 +79,9 @@ def find_sources(
     def wanted_in(folder: Path) -> set[str] | None:
         if any(folder.is_relative_to(place) for place in skipped):
             return set()
+        above = (read_record(up) or {} for up in folder.parents if up.is_relative_to(root))
+        if any(record.get("product") == "predictions" for record in above):  # its pictures
+            return set()
         record = read_record(folder)
         if record and not record["complete"]:
             raise InputError(f"The run that wrote {folder} did not finish. Run it again first.")

@@ -88,8 +88,10 @@ def test_onnx_agrees_with_the_saved_weights(model, fields):
     samples, card = load(fields), read_card(model)
     network = networks.build(card.network, card.look, 2)
     network.load_state_dict(load_file(model / "weights.safetensors"))
-    expected = score(samples, torch_scorer(network), 1)
-    np.testing.assert_allclose(score(samples, onnx_scorer(model)), expected, atol=1e-4)
+    expected = score(samples, torch_scorer(network), 1).logits
+    np.testing.assert_allclose(
+        score(samples, onnx_scorer((model / "model.onnx").read_bytes())).logits, expected, atol=1e-4
+    )
 
 
 def test_an_interrupted_run_resumes_to_the_same_model(model, fields, monkeypatch):
@@ -133,10 +135,11 @@ def test_a_map_gives_a_table_a_picture_and_a_geotiff_without_torch(model):
         "p_bare",
         "p_closed",
     ]
-    assert [row["stage"] for row in rows] == (["bare"] * 3 + ["closed"] * 3) * 2
+    assert [row["best_guess"] for row in rows] == (["bare"] * 3 + ["closed"] * 3) * 2
     stages = open_raster("predictions/pictures/map.tif")
     assert stages.place.transform == pytest.approx((5, 0, 400_000, 0, -5, 4_290_000))
-    assert stages.load().band("stage").tolist() == [[1, 1, 1, 2, 2, 2]] * 2
+    numbers = [("unknown", "bare", "closed").index(row["stage"]) for row in rows]
+    assert stages.load().band("stage").tolist() == [numbers[:6], numbers[6:]]
     assert Path("predictions/pictures/map.jpg").exists()
 
 
@@ -229,4 +232,4 @@ def test_band_stacks_are_mapped_to_false_colour():
     stack = Look(("green", "red", "red_edge", "nir"), 50)
     assert networks.channels("resnet18", stack) == ("nir", "red", "green")
     for network in ("cnn", "resnet18"):
-        assert networks.build(network, stack, 3)(torch.rand(2, 4, 50, 50)).shape == (2, 3)
+        assert networks.build(network, stack, 3)(torch.rand(2, 4, 50, 50))[0].shape == (2, 3)

@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
-
 from classify import evaluation
-from classify.evaluation import HeldOut, commonest, split_record, write_evaluation
+from classify.cross_validation import cross_validate
+from classify.evaluation import HeldOut, split_record, write_evaluation
 from classify.jobs.options import Settings, TrainingOptions
-from classify.jobs.predict import DEFAULT_MODEL, open_model
+from classify.jobs.predict import DEFAULT_MODEL
 from classify.jobs.preparing import (
     WORK_FOLDER,
     load_labelled,
@@ -23,8 +22,9 @@ from classify.jobs.preparing import (
 from classify.jobs.train import SPLIT_NAME
 from classify.labels import require_column, selected
 from classify.metrics import Metrics
-from classify.model import onnx_scorer, require_fit, score
+from classify.model import answers_of, open_model, require_fit
 from classify.samples import Samples
+from classify.season import through_season
 from classify.splits import IMAGE, coarsest_group, image_keys
 from classify.stages import Stages, bbch
 from sequoia_proc.arrays import Array
@@ -50,6 +50,7 @@ def evaluate(
     *,
     model: PathLike = DEFAULT_MODEL,
     folds: int | None = None,
+    series: str | None = None,
     **options: Unpack[TrainingOptions],
 ) -> EvaluationResult:
     """Score `model` on labelled data or, given `folds`, cross-validate the recipe."""
@@ -61,8 +62,12 @@ def evaluate(
     else:
         held, stages, about = _cross_validate(data, folds, settings, output)
         title = f"Cross-validation of {about['network']}, recipe {settings.recipe}"
+    if series:
+        column = require_column(held.samples, series, "--series")
+        smoothed = through_season(held.answers.probabilities, held.samples.table, column, stages)
+        held = replace(held, answers=replace(held.answers, probabilities=smoothed))
     with recorded(output, PRODUCT, evaluation.FILES, {"settings": vars(settings)}):
-        metrics = write_evaluation(output, title, held, stages, about)
+        metrics = write_evaluation(output, title, held, stages, about | {"series": series})
     shutil.rmtree(output / WORK_FOLDER, ignore_errors=True)
     return EvaluationResult(output, metrics, held.samples.left_out)
 
@@ -93,8 +98,12 @@ def _score_model(
         "group": column,
         "optimistic": _overlap(samples, groups.to_numpy(str), folder),
     }
-    probabilities = score(samples, onnx_scorer(folder))
-    held = HeldOut(samples, probabilities, groups.to_numpy(str), card.about["commonest_stage"])
+    held = HeldOut(
+        samples,
+        answers_of(folder, card, samples),
+        groups.to_numpy(str),
+        card.about["commonest_stage"],
+    )
     about = {"network": card.network, "recipe": card.recipe, "seed": card.about["seed"]}
     return held, card.stages, about | {"model": str(folder), "split": split, "notes": notes}
 
@@ -123,24 +132,7 @@ def _cross_validate(
     stages = stages_of(samples, settings)
     trainer = trainer_for(samples, stages, settings, output)
     split = split_of(samples, settings, folds, cover=False)
-    probabilities = np.zeros((len(samples), len(stages.names)), np.float32)
-    baseline = np.empty(len(samples), object)
-    for fold in range(split.folds):
-        trained, rows = samples.take(split.trained_on(fold)), split.held_out(fold)
-        if rows.size:
-            label = f"Fold {fold + 1} of {split.folds}"
-            (probabilities[rows],) = trainer.held_out_scores(
-                trained, settings.seed, [samples.take(rows)], label
-            )
-            baseline[rows] = commonest(trained)
-    rows = np.flatnonzero(split.fold >= 0)
-    held = HeldOut(
-        samples.take(rows),
-        probabilities[rows],
-        split.groups[rows],
-        baseline[rows],
-        split.fold[rows],
-    )
+    held, _ = cross_validate(samples, split, trainer, settings.seed, range(split.folds))
     return (
         held,
         stages,

@@ -2,22 +2,24 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
+from classify import season
 from classify.labels import find_table, require_column, with_columns
 from classify.loading import load
 from classify.model import (
     CARD_NAME,
     DEMO_MODEL,
     ModelCard,
+    answers_of,
+    differences,
     is_synthetic,
-    onnx_scorer,
+    open_model,
     read_card,
     require_fit,
-    score,
 )
 from classify.pictures import draw_stages, write_stage_map
 from classify.predictions import TABLE_NAME, prediction_table, summarised, write_frame
@@ -25,11 +27,12 @@ from classify.samples import Samples
 from classify.splits import image_keys
 from sequoia_proc.batch import run_batch
 from sequoia_proc.choices import PathLike
-from sequoia_proc.errors import FrameError, InputError
-from sequoia_proc.records import read_record, recorded
+from sequoia_proc.errors import FrameError
+from sequoia_proc.records import recorded
 from sequoia_proc.tables import column_name, read_table
 
 SUMMARY_NAME = "summary.csv"
+_NOTABLE_SHARE = 0.15
 DEFAULT_MODEL = "model"
 
 
@@ -51,23 +54,36 @@ def predict(
     *,
     model: PathLike = DEFAULT_MODEL,
     by: str = "flight",
+    series: str | None = None,
     labels: PathLike | None = None,
     pictures: bool = True,
 ) -> PredictResult:
     """Predict without PyTorch. `by` is `flight`, `folder` or a column, also of a labels table."""
     data, output = Path(data), Path(output)
     folder, card, samples = model_and_samples(Path(model), data)
-    if by != "folder" and (labels or column_name(by) not in samples.table):
-        samples = _with_table(samples, data, Path(labels) if labels else None, by)
-    grouping = _grouping(samples, by)
-    table = prediction_table(samples, score(samples, onnx_scorer(folder)), card.stages)
+    for column in (by, series):
+        if column not in ("folder", None) and column_name(str(column)) not in samples.table:
+            samples = _with_table(samples, data, Path(labels) if labels else None, str(column))
+    grouping, answers = _grouping(samples, by), answers_of(folder, card, samples)
+    if series:
+        series = require_column(samples, series, "--series")
+        smoothed = season.through_season(answers.probabilities, samples.table, series, card.stages)
+        answers = replace(answers, probabilities=smoothed)
+    table, why = prediction_table(samples, answers, card.stages), differences(card, samples.table)
     levels = [("image", [table["path"]]), (column_name(by), [grouping])]
     summary = pd.concat(
-        [summarised(table, card.stages, *level) for level in levels], ignore_index=True
+        [summarised(table, card.stages, *level, why) for level in levels], ignore_index=True
     )
     rasters = _rasters(table) if pictures else {}
     names = [f"{stem}{suffix}" for stem in rasters for suffix in (".jpg", ".tif")]
+    names += [season.ENTRIES_NAME, season.PAGE_NAME]
     notes = list(samples.notes)
+    if (unknown := 1 - answers.familiar.mean()) > _NOTABLE_SHARE:
+        cause = why[~answers.familiar].max() or "another crop, height or camera, perhaps"
+        notes.append(
+            f"{unknown:.0%} of the samples are unlike the training data ({cause}). Label a few "
+            f"images and adapt the model: classify train {data} --from-model {folder} -o adapted"
+        )
 
     def draw(stem: str) -> None:
         draw_stages(output / f"{stem}.jpg", rasters[stem], card.look.side, card.stages)
@@ -77,6 +93,12 @@ def predict(
     with recorded(output, "predictions", [TABLE_NAME, SUMMARY_NAME, *names], details):
         write_frame(output / TABLE_NAME, table)
         write_frame(output / SUMMARY_NAME, summary)
+        if series:
+            entries = season.stage_entries(table, samples.table[series])
+            write_frame(output / season.ENTRIES_NAME, entries)
+            season.write_season_page(
+                output / season.PAGE_NAME, table, samples.table[series], entries, card.stages
+            )
         faults = [f for f in run_batch(draw, list(rasters), "Drawing") if isinstance(f, FrameError)]
     if faults:
         notes.append(f"{len(faults)} picture(s) could not be drawn. {faults[0]}")
@@ -95,18 +117,6 @@ def model_and_samples(folder: Path, data: Path) -> tuple[Path, ModelCard, Sample
     samples = load(data, None if card.look.is_photo else card.look.side, "full")
     require_fit(card, samples, folder, data)
     return folder, card, samples
-
-
-def open_model(folder: Path, data: object) -> ModelCard:
-    if crops := [] if (folder / CARD_NAME).exists() else sorted(folder.glob(f"*/{CARD_NAME}")):
-        choices = " or ".join(f"--model {path.parent}" for path in crops)
-        raise InputError(f"{folder} holds a model for each crop. Choose {choices}.")
-    if not (folder / CARD_NAME).exists() or not (read_record(folder) or {}).get("complete", True):
-        raise InputError(
-            f"There is no model in {folder}, and none is shipped for real fields. Name one with "
-            f"--model, or train one on your own labels: classify train {data} --labels stages.csv"
-        )
-    return read_card(folder)
 
 
 def _with_table(samples: Samples, data: Path, labels: Path | None, needed: str) -> Samples:

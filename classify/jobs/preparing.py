@@ -10,6 +10,7 @@ from classify.evaluation import mixture_notes
 from classify.jobs.options import Settings
 from classify.labels import labelled, require_column, selected
 from classify.loading import load
+from classify.model import read_card
 from classify.recipes import RECIPES, default_network
 from classify.samples import Samples, joined
 from classify.splits import Split, make_split
@@ -20,6 +21,7 @@ from sequoia_proc.files import as_paths
 if TYPE_CHECKING:
     from classify.learning.trainer import Trainer
 
+_ADAPTING_RATE = 0.3
 WORK_FOLDER = ".unfinished"
 
 
@@ -63,16 +65,22 @@ def notes_on(samples: Samples, stages: Stages) -> list[str]:
     return notes
 
 
-def trainer_for(samples: Samples, stages: Stages, settings: Settings, output: Path) -> "Trainer":
+def trainer_for(
+    samples: Samples, stages: Stages, settings: Settings, output: Path, start: Path | None = None
+) -> "Trainer":
     from classify.learning.trainer import Trainer
 
-    network = settings.network or default_network(samples.look)
-    recipe = RECIPES[settings.recipe, network]
-    if settings.epochs:
-        recipe = replace(
-            recipe, phases=tuple(replace(p, epochs=settings.epochs) for p in recipe.phases)
-        )
-    return Trainer(network, recipe, stages, str(settings.weights), output / WORK_FOLDER)
+    card = read_card(start) if start else None
+    network = card.network if card else settings.network or default_network(samples.look)
+    recipe = RECIPES[card.recipe if card else settings.recipe, network]
+    if stages.order_from is None:
+        recipe = replace(recipe, neighbour_share=0.0)
+    gentle = _ADAPTING_RATE if start and not recipe.frozen_views else 1
+    phases = [
+        replace(p, epochs=settings.epochs or p.epochs, rate=p.rate * gentle) for p in recipe.phases
+    ]
+    recipe = replace(recipe, phases=tuple(phases))
+    return Trainer(network, recipe, stages, str(settings.weights), output / WORK_FOLDER, start)
 
 
 def split_of(

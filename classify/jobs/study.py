@@ -19,9 +19,11 @@ from classify.jobs.preparing import (
     trainer_for,
     united,
 )
+from classify.judging import Answers, softmax
 from classify.metrics import interval
 from classify.predictions import TABLE_NAME, prediction_table, write_frame
 from classify.samples import Samples
+from classify.stages import UNKNOWN
 from sequoia_proc.choices import PathLike, Paths
 from sequoia_proc.errors import InputError
 from sequoia_proc.files import as_paths
@@ -81,8 +83,12 @@ def altitude_study(
                 continue
             label = f"{name}, seed {seed}" + (f", fold {fold + 1}" if folds else "")
             tested = [samples.take(rows) for rows in tests.values()]
-            scores = trainer.held_out_scores(samples.take(trained), seed, tested, label)
-            for (test, rows), own, probabilities in zip(tests.items(), tested, scores, strict=True):
+            scores = trainer.held_out_scores(
+                samples.take(trained), split.groups[trained], seed, tested, label
+            )
+            for (test, rows), own, (logits, familiar) in zip(
+                tests.items(), tested, scores, strict=True
+            ):
                 about: dict[str, Any] = {
                     "trained_on": name,
                     "tested_on": test,
@@ -90,7 +96,11 @@ def altitude_study(
                     "fold": fold,
                 }
                 about |= {"label": own.table["stage"], "group": split.groups[rows]}
-                results.append(prediction_table(own, probabilities, stages).assign(**about))
+                results.append(
+                    prediction_table(own, Answers(softmax(logits), familiar), stages).assign(
+                        **about
+                    )
+                )
     if not results:
         raise InputError(
             "The training sets have too few groups to hold any out. Choose another --group."
@@ -149,6 +159,8 @@ def _table(predictions: pd.DataFrame, trained_sets: list[str], sets: list[str]) 
                 "high": high,
                 "seed_spread": right.groupby(own["seed"]).mean().std(),
                 "balanced_accuracy": right.groupby(own["label"]).mean().mean(),
+                "unknown_share": (own["stage"] == UNKNOWN).mean(),
+                "wrong_stage_share": ((own["stage"] != UNKNOWN) & ~right).mean(),
                 "samples": len(own),
             }
         )

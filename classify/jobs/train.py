@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from classify import evaluation
+from classify.cross_validation import cross_validate
 from classify.evaluation import HeldOut, commonest, split_record, write_evaluation
 from classify.jobs.options import Settings, TrainingOptions
 from classify.jobs.preparing import (
@@ -20,18 +21,38 @@ from classify.jobs.preparing import (
     stages_of,
     trainer_for,
 )
+from classify.judging import Answers, fit_temperature, softmax
 from classify.metrics import Metrics
-from classify.model import CARD_NAME, GRAPH_NAME, WEIGHTS_NAME, ModelCard, is_synthetic, score
+from classify.model import (
+    CARD_NAME,
+    FAMILIARITY_NAME,
+    GRAPH_NAME,
+    WEIGHTS_NAME,
+    ModelCard,
+    is_synthetic,
+    onnx_scorer,
+    open_model,
+    read_card,
+    require_fit,
+    score,
+)
 from classify.predictions import write_frame
 from classify.samples import Samples
+from classify.splits import Split
+from classify.stages import Stages
+from sequoia_proc.arrays import Array
 from sequoia_proc.choices import PathLike, Paths
 from sequoia_proc.errors import InputError, OutputError
-from sequoia_proc.files import whole_file, write_json
+from sequoia_proc.files import whole_file, write_json, write_text
 from sequoia_proc.records import read_record, recorded, require_free
+
+if TYPE_CHECKING:
+    from classify.learning.networks import Classifier
+    from classify.learning.trainer import Trainer
 
 PRODUCT = "a model"
 SPLIT_NAME = "split.csv"
-_FILES = (*evaluation.FILES, SPLIT_NAME, WEIGHTS_NAME, GRAPH_NAME, CARD_NAME)
+_FILES = (*evaluation.FILES, SPLIT_NAME, WEIGHTS_NAME, GRAPH_NAME, FAMILIARITY_NAME, CARD_NAME)
 _FOLDS_TO_SPARE_ONE = 4
 
 
@@ -49,13 +70,16 @@ def train(
     data: Paths,
     output: PathLike = "model",
     *,
+    from_model: PathLike | None = None,
     overwrite: bool = False,
     **options: Unpack[TrainingOptions],
 ) -> TrainResult:
     """Train on patches or photos. An interrupted run goes on when it is started again."""
     settings, output = Settings(**options), Path(output)
     _require_replaceable(output, overwrite)
-    samples = load_labelled(data, settings)
+    start = Path(from_model) if from_model else None
+    look = open_model(start, "DATA").look if start else None
+    samples = load_labelled(data, settings, look.side if look and not look.is_photo else None)
     from classify.learning.loop import best_device
 
     crops = samples.table.get("crop")
@@ -79,7 +103,8 @@ def train(
     for folder in plans.keys() - finished.keys():
         _require_replaceable(folder, overwrite)
     models = {
-        f: finished.get(f) or _train_one(own, crop, f, settings) for f, (own, crop) in plans.items()
+        f: finished.get(f) or _train_one(own, crop, f, settings, start)
+        for f, (own, crop) in plans.items()
     }
     return TrainResult(len(samples), best_device().type, models, samples.left_out)
 
@@ -101,67 +126,122 @@ def _require_replaceable(folder: Path, overwrite: bool) -> None:
     require_free(folder, PRODUCT, _FILES)
 
 
-def _train_one(samples: Samples, crop: str | None, folder: Path, settings: Settings) -> Metrics:
+def _stages(samples: Samples, settings: Settings, start: Path | None) -> tuple[Samples, Stages]:
+    """When adapting, the model's stages stay, and new ones join them."""
+    if start is None:
+        return samples, stages_of(samples, settings)
+    card = open_model(start, "DATA")
+    require_fit(card, samples, start, "the data")
+    labels = samples.table["stage"].map(card.stages.spelt_as_here)
+    samples = replace(samples, table=samples.table.assign(stage=labels))
+    if labels.isin(card.stages.names).all() and not settings.stages:
+        return samples, card.stages
+    return samples, Stages.of([*card.stages.names, *labels], settings.stages, {})
+
+
+@dataclass(frozen=True, eq=False)
+class _Fitted:
+    """`rows` are the samples in each role: train, validation or test."""
+
+    model: "Classifier"
+    history: list[dict[str, Any]]
+    held: HeldOut
+    temperature: float
+    rows: dict[str, Array]
+
+
+def _refitted(samples: Samples, split: Split, trainer: "Trainer", seed: int) -> _Fitted:
+    held, temperature = cross_validate(samples, split, trainer, seed, range(split.folds))
+    return _Fitted(
+        *trainer.train(samples, seed), held, temperature, {"train": np.arange(len(samples))}
+    )
+
+
+def _held_out_once(samples: Samples, split: Split, trainer: "Trainer", seed: int) -> _Fitted:
+    from classify.learning.loop import torch_scorer
+    from classify.learning.trainer import familiarity
+
+    rows = {"train": split.trained_on(0), "test": split.held_out(0)}
+    if trainer.recipe.validates and split.folds >= _FOLDS_TO_SPARE_ONE:
+        fewer = split.trained_on(0, 1)
+        if samples.table["stage"].iloc[fewer].nunique() == samples.table["stage"].nunique():
+            rows |= {"train": fewer, "validation": split.held_out(1)}
+    sets = {name: samples.take(own) for name, own in rows.items() if own.size}
+    model, history = trainer.train(sets["train"], seed, sets.get("validation"))
+    scorer, temperature = torch_scorer(model), 1.0
+    if watched := sets.get("validation"):
+        temperature = fit_temperature(
+            score(watched, scorer, 1, None).logits, trainer.targets(watched)
+        )
+    known = familiarity(sets["train"], split.groups[rows["train"]], scorer, 1)
+    found = score(sets["test"], scorer, 1, None)
+    answers = Answers(softmax(found.logits / temperature), known.knows(found.signatures))
+    held = HeldOut(sets["test"], answers, split.groups[rows["test"]], commonest(sets["train"]))
+    return _Fitted(model, history, held, temperature, rows)
+
+
+def _train_one(
+    samples: Samples, crop: str | None, folder: Path, settings: Settings, start: Path | None
+) -> Metrics:
     from safetensors.torch import save
 
     from classify.learning.checkpoint import weights_of
     from classify.learning.export import export
-    from classify.learning.loop import torch_scorer
     from classify.learning.networks import channels
+    from classify.learning.trainer import familiarity
 
-    stages = stages_of(samples, settings)
-    trainer = trainer_for(samples, stages, settings, folder)
-    split = split_of(samples, settings, trainer.recipe.folds, cover=True)
-    validates = trainer.recipe.validates and split.folds >= _FOLDS_TO_SPARE_ONE
-    rows = {"train": split.trained_on(0), "test": split.held_out(0)}
-    if validates and samples.table["stage"].iloc[split.trained_on(0, 1)].nunique() == len(
-        stages.names
-    ):
-        rows |= {"train": split.trained_on(0, 1), "validation": split.held_out(1)}
-    sets = {name: samples.take(own) for name, own in rows.items()}
-    model, history = trainer.train(sets["train"], settings.seed, sets.get("validation"))
-    probabilities = score(sets["test"], torch_scorer(model), 1, None)
-    held = HeldOut(
-        sets["test"], probabilities, split.groups[rows["test"]], commonest(sets["train"])
-    )
-    graph, precision = export(model, sets["train"], sets["test"])
+    samples, stages = _stages(samples, settings, start)
+    trainer = trainer_for(samples, stages, settings, folder, start)
+    recipe, refits = read_card(start).recipe if start else settings.recipe, trainer.recipe.refits
+    split = split_of(samples, settings, trainer.recipe.folds, cover=not refits)
+    fitted = (_refitted if refits else _held_out_once)(samples, split, trainer, settings.seed)
+    trained = samples.take(fitted.rows["train"])
+    graph, precision = export(fitted.model, trained, fitted.held.samples)
+    # From the graph itself, since 8 bits move the signatures a little.
+    known = familiarity(trained, split.groups[fitted.rows["train"]], onnx_scorer(graph), None)
     about = {
         "network": trainer.network,
-        "recipe": settings.recipe,
+        "recipe": recipe,
         "seed": settings.seed,
-        "split": split_record(split, samples.table, [0]),
+        "split": split_record(split, samples.table, range(split.folds if refits else 1)),
         "notes": notes_on(samples, stages),
     }
+    sizes = trained.table["size_m"].dropna()
     card = ModelCard(
-        trainer.network,
-        settings.recipe,
-        stages,
-        samples.look,
-        channels(trainer.network, samples.look),
-        is_synthetic(samples),
-        crop,
-        {
+        network=trainer.network,
+        recipe=recipe,
+        stages=stages,
+        look=samples.look,
+        channels=channels(trainer.network, samples.look),
+        synthetic=is_synthetic(samples),
+        crop=crop,
+        temperature=fitted.temperature,
+        about={
             "seed": settings.seed,
             "settings": asdict(trainer.recipe),
-            "commonest_stage": commonest(sets["train"]),
-            "calibrations": sorted(set(samples.table["calibration"])),
-            "history": history,
+            "commonest_stage": commonest(trained),
+            "calibrations": sorted(set(trained.table["calibration"])),
+            "size_m": [sizes.min(), sizes.max()] if len(sizes) else None,
+            "history": fitted.history,
             "versions": evaluation.versions(),
             **precision,
         },
     )
     roles = np.full(len(samples), "gap", object)
-    for name, own in rows.items():
+    for name, own in fitted.rows.items():
         roles[own] = name
     listed = samples.table[["path", "flight", "capture", "stage"]].assign(
         group=split.groups, set=roles
     )
-    with recorded(folder, PRODUCT, _FILES, {"settings": vars(settings)}):
-        metrics = write_evaluation(folder, f"Model {folder.name}", held, stages, about, history)
+    with recorded(folder, PRODUCT, _FILES, {"settings": vars(settings), "from_model": start}):
+        metrics = write_evaluation(
+            folder, f"Model {folder.name}", fitted.held, stages, about, fitted.history
+        )
         write_frame(folder / SPLIT_NAME, listed.value_counts(sort=False).reset_index())
-        for name, content in ((WEIGHTS_NAME, save(weights_of(model))), (GRAPH_NAME, graph)):
+        for name, content in ((WEIGHTS_NAME, save(weights_of(fitted.model))), (GRAPH_NAME, graph)):
             with whole_file(folder / name) as partial:
                 partial.write_bytes(content)
+        write_text(folder / FAMILIARITY_NAME, json.dumps(known.to_json()))
         write_json(folder / CARD_NAME, card.to_json())
     trainer.tidy_up()
     return metrics

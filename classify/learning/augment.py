@@ -5,7 +5,10 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
+from sequoia_proc.altitude import resized, seen_from_higher
 from sequoia_proc.arrays import Array
+from sequoia_proc.raster import RGB, Layer, Raster
+from sequoia_proc.raster.writing import to_bytes
 
 Augmentation = Callable[[Array, np.random.Generator], Array]
 
@@ -21,7 +24,38 @@ def lean(image: Array, rng: np.random.Generator) -> Array:
     return cv2.warpAffine(image, turn, (side, side), flags=cv2.INTER_NEAREST)
 
 
-AUGMENTATIONS: dict[str, Augmentation] = {change.__name__: change for change in (mirror, lean)}
+def turn(image: Array, rng: np.random.Generator) -> Array:
+    return np.rot90(image, int(rng.integers(4)))
+
+
+def shift_level(image: Array, rng: np.random.Generator) -> Array:
+    """Another exposure, white balance and contrast; for an index, another calibration."""
+    if image.dtype != np.uint8 and image.shape[-1] == 1:
+        error = np.float32(rng.normal(0, 0.06))  # what a gain on one band does to NDVI
+        return np.asarray((image + error) / np.maximum(1 + error * image, 0.5))
+    gain = np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.04, image.shape[-1]))
+    contrast, mean = np.exp(rng.normal(0, 0.15)), image.mean((0, 1))
+    changed = (image * np.float32(contrast) + np.float32((1 - contrast) * mean)) * np.float32(gain)
+    return np.asarray(changed.clip(0, 255) if image.dtype == np.uint8 else changed, image.dtype)
+
+
+def soften(image: Array, rng: np.random.Generator) -> Array:
+    """Half of the time, the same ground from up to four times as high, at the same size."""
+    if rng.random() < 0.5:
+        return image
+    is_photo, side = image.dtype == np.uint8, image.shape[0]
+    pixels = np.moveaxis(image / np.float32(255) if is_photo else image, -1, 0)
+    layer = Layer.of(
+        Raster(np.ascontiguousarray(pixels), RGB if is_photo else ("band",) * len(pixels))
+    )
+    higher = seen_from_higher(layer, 4 ** -rng.uniform(0.1, 1), seed=str(rng.random()))
+    seen = np.moveaxis(resized(higher, (side, side)).load().pixels, 0, -1)
+    return to_bytes(seen) if is_photo else seen
+
+
+AUGMENTATIONS: dict[str, Augmentation] = {
+    change.__name__: change for change in (mirror, lean, turn, shift_level, soften)
+}
 
 
 def augmented(batch: Array, names: Sequence[str], rng: np.random.Generator) -> Array:

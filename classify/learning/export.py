@@ -3,7 +3,6 @@
 import io
 import logging
 import warnings
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantTy
 from torch import nn
 
 from classify.learning.networks import Classifier
-from classify.model import GRAPH_NAME, onnx_scorer, score
+from classify.model import onnx_scorer, score
 from classify.samples import Samples, Scratch
 from sequoia_proc.arrays import Array
 
@@ -23,7 +22,7 @@ _MOST_CHECKED = 4000
 class _Examples(CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, samples: Samples) -> None:
         count = 64 if samples.look.is_photo else 512
-        self._rows = iter(_spread(len(samples), count).tolist())
+        self._rows = iter(samples.spread(count).tolist())
         self._samples = samples
 
     def get_next(self) -> dict[str, Array] | None:
@@ -31,44 +30,36 @@ class _Examples(CalibrationDataReader):  # type: ignore[misc]
         return None if row is None else {"pixels": self._samples.pixels(np.array([row]))}
 
 
-def _spread(total: int, count: int) -> Array:
-    return np.unique(np.linspace(0, total - 1, count).astype(int))
-
-
 def export(
-    model: Classifier, trained_on: Samples, held_out: Samples
+    model: Classifier, trained_on: Samples, checked_on: Samples
 ) -> tuple[bytes, dict[str, object]]:
-    """The graph, and its precision with the share of held-out labels that it leaves unchanged."""
+    """The graph, and its precision with the share of labels that it leaves unchanged."""
     graph = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            nn.Sequential(model.cpu(), nn.Softmax(1)).eval(),
+            model.cpu().eval(),
             (torch.from_numpy(trained_on.pixels(np.arange(1))),),
             graph,  # type: ignore[arg-type]
             input_names=["pixels"],
-            output_names=["probabilities"],
+            output_names=["logits", "signatures"],
             dynamic_axes={"pixels": {0: "batch"}},
             dynamo=False,  # the newer exporter takes ten seconds and two more packages
         )
     has_convolutions = any(isinstance(layer, nn.Conv2d) for layer in model.modules())
-    if not has_convolutions or len(held_out) < _LEAST_CHECKED:
+    if not has_convolutions or len(checked_on) < _LEAST_CHECKED:
         return graph.getvalue(), {"precision": "float32"}
-    exact, small = Scratch(), Scratch()
-    (exact.path / GRAPH_NAME).write_bytes(graph.getvalue())
-    _quantise(exact.path / GRAPH_NAME, small.path / GRAPH_NAME, trained_on)
-    checked = held_out.take(_spread(len(held_out), _MOST_CHECKED))
-    first, second = (
-        score(checked, onnx_scorer(f.path), label=None).argmax(1) for f in (exact, small)
-    )
-    agreement = float((first == second).mean())
+    exact, small = graph.getvalue(), _quantised(graph.getvalue(), trained_on)
+    checked = checked_on.take(checked_on.spread(_MOST_CHECKED))
+    first, second = (score(checked, onnx_scorer(own), label=None).logits for own in (exact, small))
+    agreement = float((first.argmax(1) == second.argmax(1)).mean())
     chosen, precision = (small, "int8") if agreement >= LEAST_AGREEMENT else (exact, "float32")
-    return (chosen.path / GRAPH_NAME).read_bytes(), {
-        "precision": precision,
-        "int8_agreement": agreement,
-    }
+    return chosen, {"precision": precision, "int8_agreement": agreement}
 
 
-def _quantise(source: Path, target: Path, samples: Samples) -> None:
+def _quantised(graph: bytes, samples: Samples) -> bytes:
+    scratch = Scratch()
+    source, target = scratch.path / "exact.onnx", scratch.path / "small.onnx"
+    source.write_bytes(graph)
     logging.disable(logging.WARNING)  # it advises, on the root logger, a step that we do not need
     try:
         quantize_static(
@@ -83,3 +74,4 @@ def _quantise(source: Path, target: Path, samples: Samples) -> None:
         )
     finally:
         logging.disable(logging.NOTSET)
+    return target.read_bytes()

@@ -1,6 +1,8 @@
 """The networks of the two studies, each with its own preprocessing built in."""
 
 import math
+from collections import OrderedDict
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -9,25 +11,73 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from classify.samples import Look
+from sequoia_proc.arrays import Array
 from sequoia_proc.errors import InputError
 
 RESNET_SIDE = 224
 _IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _FALSE_COLOUR = ("nir", "red", "green")
 _HIDDEN = 256
+_SIGNATURE_STAGES = 2
 _LEAST_CNN_SIDE = 16
 
 
 class Classifier(nn.Module):
-    """Samples' pixels to one logit for each stage: `prepare`, then `body`, then `head`."""
+    """Pixels to logits and a signature: `prepare`, the `stages` of the body in turn, and `head`.
 
-    def __init__(self, prepare: nn.Module, body: nn.Module, head: nn.Sequential) -> None:
+    If `pooled`, the head sees the mean and spread of every stage; otherwise `finish` of the last.
+    """
+
+    def __init__(
+        self,
+        prepare: nn.Module,
+        stages: list[nn.Module],
+        finish: nn.Module | None,
+        head: nn.Sequential,
+    ) -> None:
         super().__init__()
-        self.prepare, self.body, self.head = prepare, body, head
+        self.prepare, self.body, self.finish, self.head = (
+            prepare,
+            nn.ModuleList(stages),
+            finish,
+            head,
+        )
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.body(self.prepare(pixels)))
-        return logits
+    def features(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        values, means, pooled = self.prepare(pixels), [], []
+        for stage in self.body:
+            values = stage(values)
+            means.append(nn.functional.adaptive_avg_pool2d(values, 1).flatten(1))
+            if self.finish is None:
+                squares = nn.functional.adaptive_avg_pool2d(values * values, 1).flatten(1)
+                pooled += [means[-1], (squares - means[-1] ** 2).clamp(1e-6).sqrt()]
+        seen = self.finish(values) if self.finish else torch.cat(pooled, 1)
+        return seen, torch.cat(means[:_SIGNATURE_STAGES], 1)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        features, signature = self.features(pixels)
+        return self.head(features), signature
+
+
+class _Standardised(nn.Module):
+    """Pooled features at a common level, with the same total weight for each stage's."""
+
+    centre: Tensor
+    gain: Tensor
+
+    def __init__(self, widths: Sequence[int]) -> None:
+        super().__init__()
+        shares = [torch.full((2 * width,), (2 * width * len(widths)) ** -0.5) for width in widths]
+        self.register_buffer("gain", torch.cat(shares))
+        self.register_buffer("centre", torch.zeros(2 * sum(widths)))
+
+    def adapt(self, features: Array) -> None:
+        values = torch.from_numpy(features).flatten(0, -2).to(self.gain.device)
+        self.centre.copy_(values.mean(0))
+        self.gain /= values.std(0) + 1e-4
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (features - self.centre) * self.gain
 
 
 class _AsFloats(nn.Module):
@@ -72,21 +122,25 @@ def channels(network: str, look: Look) -> tuple[str, ...]:
     )
 
 
-def build(network: str, look: Look, stages: int) -> Classifier:
+def build(network: str, look: Look, stages: int, pooled: bool = False) -> Classifier:
     """A network with fresh weights."""
     if network == "resnet18":
-        return _resnet18(look, stages)
+        return _resnet18(look, stages, pooled)
     bands, side = len(look.bands), look.side
-    body: list[nn.Module] = [nn.AdaptiveAvgPool2d(1)] if network == "mean" else []
+    body: list[nn.Module] = [nn.AdaptiveAvgPool2d(1) if network == "mean" else nn.Identity()]
     features = bands if network == "mean" else bands * side**2
     if network == "cnn":
         if side < _LEAST_CNN_SIDE:
             raise InputError(f"The CNN needs patches of {_LEAST_CNN_SIDE} px or more. Tile again.")
-        body = [*_block(bands, 32), *_block(32, 64)]
+        body = [_block(bands, 32, pooled), _block(32, 64, pooled)]
         features = 64 * (((side - 4) // 2 - 4) // 2) ** 2
     dropout = [nn.Dropout(0.5)] if network == "cnn" else []
     head = [nn.Linear(features, _HIDDEN), nn.ReLU(), *dropout, nn.Linear(_HIDDEN, stages)]
-    model = Classifier(_AsFloats(look), nn.Sequential(*body, nn.Flatten()), nn.Sequential(*head))
+    if pooled:
+        head = [nn.Linear(2 * (32 + 64), stages)]
+    model = Classifier(
+        _AsFloats(look), body, None if pooled else nn.Flatten(), nn.Sequential(*head)
+    )
     for layer in model.modules():
         if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
             limit = math.sqrt(3 / layer.weight[0].numel())  # LeCun uniform
@@ -95,19 +149,56 @@ def build(network: str, look: Look, stages: int) -> Classifier:
     return model
 
 
-def _block(inputs: int, filters: int) -> list[nn.Module]:
+def _block(inputs: int, filters: int, pooled: bool) -> nn.Module:
     first, second = nn.Conv2d(inputs, filters, 3), nn.Conv2d(filters, filters, 3)
     # Pooling before the second ReLU gives the same values from a quarter of the work.
-    return [first, nn.ReLU(True), second, nn.MaxPool2d(2), nn.ReLU(), nn.Dropout(0.25)]
+    if pooled:
+        level = nn.BatchNorm2d(filters), nn.BatchNorm2d(filters)
+        return nn.Sequential(
+            first, level[0], nn.ReLU(True), second, level[1], nn.MaxPool2d(2), nn.ReLU()
+        )
+    return nn.Sequential(first, nn.ReLU(True), second, nn.MaxPool2d(2), nn.ReLU(), nn.Dropout(0.25))
 
 
-def _resnet18(look: Look, stages: int) -> Classifier:
+def _resnet18(look: Look, stages: int, pooled: bool) -> Classifier:
     from torchvision.models import resnet18
 
-    body = resnet18()
-    body.fc = nn.Identity()
+    net = resnet18()
+    stem = nn.Sequential(
+        OrderedDict(
+            conv1=net.conv1, bn1=net.bn1, relu=net.relu, maxpool=net.maxpool, layer1=net.layer1
+        )
+    )
+    body: list[nn.Module] = [stem]
+    body += [
+        nn.Sequential(OrderedDict({name: getattr(net, name)}))
+        for name in ("layer2", "layer3", "layer4")
+    ]
+    if pooled:  # the last stage knows ImageNet's objects, and did not help with crops
+        last = nn.Linear(2 * (64 + 128 + 256), stages)
+        for start in last.parameters():
+            nn.init.zeros_(start)
+        return Classifier(
+            _AsImageNet(look), body[:3], None, nn.Sequential(_Standardised((64, 128, 256)), last)
+        )
     head = [nn.Linear(512, _HIDDEN), nn.ReLU(), nn.Dropout(0.3), nn.Linear(_HIDDEN, stages)]
-    return Classifier(_AsImageNet(look), body, nn.Sequential(*head))
+    return Classifier(
+        _AsImageNet(look), body, nn.Sequential(net.avgpool, nn.Flatten()), nn.Sequential(*head)
+    )
+
+
+def load_trained(model: Classifier, path: Path, places: Sequence[int]) -> None:
+    """Start from a saved model, whose stages have these `places` among the new ones."""
+    last, state = f"head.{len(model.head) - 1}", model.state_dict()
+    try:
+        saved = load_file(path)
+        for name in (f"{last}.weight", f"{last}.bias"):
+            rows = saved[name].mean(0).expand_as(state[name]).clone()
+            rows[list(places)] = saved[name]
+            saved[name] = rows
+        model.load_state_dict(saved)
+    except (OSError, SafetensorError, RuntimeError, KeyError) as error:
+        raise InputError(f"{path} is missing or damaged. Copy or train the model again.") from error
 
 
 def load_imagenet(model: Classifier, weights: str) -> None:
@@ -125,8 +216,10 @@ def load_imagenet(model: Classifier, weights: str) -> None:
             "of timm/resnet18.tv_in1k from huggingface.co and give it with --weights."
         ) from error
     try:
-        tensors = {name: value for name, value in load_file(path).items() if name[:3] != "fc."}
-        model.body.load_state_dict(tensors)
+        tensors = load_file(path)
+        for stage in model.body:
+            wanted = stage.state_dict()
+            stage.load_state_dict({name: tensors[name] for name in tensors if name in wanted})
     except (SafetensorError, RuntimeError) as error:
         raise InputError(
             f"{path} does not hold ResNet18's weights as safetensors. Give --weights such a file."

@@ -1,7 +1,7 @@
 """Training runs that can be taken up again: each is named by everything that decides it."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 
@@ -9,11 +9,14 @@ import numpy as np
 import pandas as pd
 import torch
 
+from classify.choices import Network
+from classify.judging import Familiarity, Scores
 from classify.learning import networks
 from classify.learning.checkpoint import History
-from classify.learning.loop import Lesson, fit, torch_scorer
+from classify.learning.lessons import FeatureCache, feature_lesson, pixel_lesson
+from classify.learning.loop import best_device, fit, torch_scorer
 from classify.learning.networks import Classifier
-from classify.model import score
+from classify.model import WEIGHTS_NAME, Scorer, read_card, score
 from classify.recipes import Recipe
 from classify.samples import Samples
 from classify.stages import Stages
@@ -21,57 +24,100 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.files import whole_file
 
 _PIXELS_FINGERPRINTED = 64
+_MOST_SIGNATURES = 3000
 
 
 @dataclass(frozen=True)
 class Trainer:
-    """`work` is a hidden folder for checkpoints and finished scores."""
+    """`work` is a hidden folder for checkpoints and finished scores. `start` is a saved model."""
 
-    network: str
+    network: Network
     recipe: Recipe
     stages: Stages
     weights: str
     work: Path
+    start: Path | None = None
+    _cache: FeatureCache = field(default_factory=FeatureCache)
 
     def train(
         self, samples: Samples, seed: int, watched: Samples | None = None, label: str = "Training"
     ) -> tuple[Classifier, History]:
         torch.manual_seed(seed)
-        model = networks.build(self.network, samples.look, len(self.stages.names))
-        if self.network == "resnet18":
-            networks.load_imagenet(model, self.weights)
-        saved = self._file(".safetensors", seed, samples)
-        watching = self._lesson(watched) if watched else None
-        return model, fit(model, self.recipe, self._lesson(samples), seed, saved, watching, label)
+        model, targets = self._fresh(samples), self.targets(samples)
+        model.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+        saved, anchored = self._file(".safetensors", seed, samples), self.start is not None
+        if self.recipe.frozen_views:
+            features = self._cache.features(model, samples, self.recipe, seed)
+            if not anchored:
+                model.head[0].adapt(features)  # type: ignore[operator]
+            lesson = feature_lesson(features, targets)
+            return model, fit(model.head, self.recipe, lesson, seed, saved, None, label, anchored)
+
+        def check() -> float:
+            found = score(watched or samples, torch_scorer(model), 1, None)
+            return float((found.logits.argmax(1) == self.targets(watched or samples)).mean())
+
+        lesson = pixel_lesson(samples, targets, self.recipe)
+        history = fit(
+            model, self.recipe, lesson, seed, saved, check if watched else None, label, anchored
+        )
+        return model, history
 
     def held_out_scores(
-        self, samples: Samples, seed: int, tests: list[Samples], label: str
-    ) -> list[Array]:
-        """Train, and score each test set. A result that an earlier run reached is used again."""
+        self, samples: Samples, groups: Array, seed: int, tests: list[Samples], label: str
+    ) -> list[tuple[Array, Array]]:
+        """Train, and give each test set's logits and which of its samples are familiar.
+
+        A result that an earlier run reached is used again.
+        """
         done = self._file(".npz", seed, samples, *tests)
         if not done.exists():
             model, _ = self.train(samples, seed, label=label)
+            known = familiarity(samples, groups, torch_scorer(model), 1)
             scores = [score(test, torch_scorer(model), 1, None) for test in tests]
             with whole_file(done) as partial, partial.open("wb") as file:
-                np.savez(file, *scores)
+                np.savez(
+                    file, *(part for s in scores for part in (s.logits, known.knows(s.signatures)))
+                )
             self._file(".safetensors", seed, samples).unlink(missing_ok=True)
         with np.load(done) as stored:
-            return [stored[f"arr_{number}"] for number in range(len(tests))]
+            return [(stored[f"arr_{2 * n}"], stored[f"arr_{2 * n + 1}"]) for n in range(len(tests))]
+
+    def targets(self, samples: Samples) -> Array:
+        numbers = {name: number for number, name in enumerate(self.stages.names)}
+        return samples.table["stage"].map(numbers).to_numpy(np.int64)
 
     def tidy_up(self) -> None:
         shutil.rmtree(self.work, ignore_errors=True)
 
-    def _lesson(self, samples: Samples) -> Lesson:
-        numbers = {name: number for number, name in enumerate(self.stages.names)}
-        return Lesson(samples, samples.table["stage"].map(numbers).to_numpy(np.int64))
+    def _fresh(self, samples: Samples) -> Classifier:
+        model = networks.build(
+            self.network, samples.look, len(self.stages.names), self.recipe.pooled
+        )
+        if self.start:
+            known = read_card(self.start).stages.names
+            networks.load_trained(
+                model, self.start / WEIGHTS_NAME, [*map(self.stages.names.index, known)]
+            )
+        elif self.network == "resnet18":
+            networks.load_imagenet(model, self.weights)
+        return model
 
     def _file(self, suffix: str, seed: int, *sets: Samples) -> Path:
+        start = self.start and (self.start / WEIGHTS_NAME).stat().st_mtime_ns
         digest = sha256(
-            ascii((self.network, self.recipe, self.stages, self.weights, seed)).encode()
+            ascii((self.network, self.recipe, self.stages, self.weights, start, seed)).encode()
         )
         for samples in sets:
             rows = samples.table[["path", "top", "left", "stage"]]
             digest.update(pd.util.hash_pandas_object(rows).to_numpy().tobytes())
-            probes = np.linspace(0, len(samples) - 1, _PIXELS_FINGERPRINTED).astype(int)
-            digest.update(samples.pixels(probes).tobytes())
+            digest.update(samples.pixels(samples.spread(_PIXELS_FINGERPRINTED)).tobytes())
         return self.work / (digest.hexdigest()[:24] + suffix)
+
+
+def familiarity(
+    samples: Samples, groups: Array, scorer: Scorer, workers: int | None
+) -> Familiarity:
+    rows = samples.spread(_MOST_SIGNATURES)
+    found: Scores = score(samples.take(rows), scorer, workers, None)
+    return Familiarity.fit(found.signatures, groups[rows])

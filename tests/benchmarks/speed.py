@@ -3,12 +3,14 @@
 python tests/benchmarks/speed.py [SECTION...]
 """
 
+import re
 import shutil
 from itertools import cycle
 
+import cv2
 import numpy as np
 
-from timing import compare, measure, product, python, run_sections, script, tool  # isort: skip
+from timing import classify, compare, measure, product, python, run_sections, script, tool  # isort: skip
 from support import DATA, random_ndvi
 
 import sequoia_proc
@@ -51,5 +53,63 @@ def rasters(work):
         compare(f"{arguments[0]}, 20,000 px map", command, out=out, repeats=1)
 
 
+def patches(work):
+    out, model = work / "out", work / "model"
+    demo = sequoia_proc.demo(work / "demo").folder
+    measure(classify("train", demo / "patches", "--recipe", "paper", "--epochs", 6, "-o", model))
+    print(*re.findall(r'"(?:precision|int8_agreement)".*', (model / "model.json").read_text()))
+    (work / "frames").mkdir()
+    for number, path in zip(range(750), cycle(sorted(demo.glob("ndvi/*/*.tif")))):
+        (work / "frames" / f"{number}.tif").hardlink_to(path)
+    store = sequoia_proc.tile(work / "frames", work / "patches").output
+    command = classify("predict", store, "--model", model, "-o", out)
+    floor = script("plain_torch", "patches", store, model)
+    compare("predict, 81,000 patches", command, floor, out=out, repeats=1)
+
+
+def link_photos(sources, folder, count):
+    for number, (stage, source) in zip(range(count), cycle(sources.items())):
+        (folder / stage).mkdir(parents=True, exist_ok=True)
+        (folder / stage / f"{number}.jpg").hardlink_to(source)
+    return folder
+
+
+def photos(work):
+    """20-megapixel JPEGs of about 8 MB, tiled from real close-ups of rice."""
+    out, model, sources = work / "out", work / "model", {}
+    for stage in ("jointing", "maturity"):
+        tiles = [cv2.imread(str(path)) for path in sorted(DATA.glob(f"rice-rgb/4m/{stage}/*.jpg"))]
+        rows = [
+            np.hstack([tiles[(5 * row + n) % len(tiles)] for n in range(12)]) for row in range(9)
+        ]
+        sources[stage] = work / f"{stage}.jpg"
+        cv2.imwrite(str(sources[stage]), cv2.resize(np.vstack(rows), (5280, 3956)), [1, 92])
+    trained = link_photos(sources, work / "trained", 64)
+    # The plain script gets only as many photos as the recipe keeps for training.
+    floor = script("plain_torch", "train", link_photos(sources, work / "kept", 42), out)
+    command = classify("train", trained, "--recipe", "paper", "-o", out)
+    compare("train, 64 photos", command, floor, out=out, repeats=1)
+    out.rename(model)
+    many = link_photos(sources, work / "many", 200)
+    command = classify("predict", many, "--model", model, "-o", out)
+    compare(
+        "predict, 200 photos",
+        command,
+        script("plain_torch", "photos", many, model),
+        out=out,
+        repeats=1,
+    )
+
+
+def memory(work):
+    """One epoch of each phase: later ones need no more."""
+    sources = {stage: work / f"{stage}.jpg" for stage in ("jointing", "maturity")}
+    for stage, path in sources.items():
+        shutil.copyfile(next(DATA.glob(f"rice-rgb/4m/{stage}/*.jpg")), path)
+    data, out = link_photos(sources, work / "photos", 11_489), work / "out"
+    command = classify("train", data, "--recipe", "paper", "--epochs", 1, "-o", out)
+    compare("train, 11,489 photos", command, out=out, repeats=1)
+
+
 if __name__ == "__main__":
-    run_sections([ndvi, rasters])
+    run_sections([ndvi, rasters, patches, photos, memory])

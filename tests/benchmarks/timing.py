@@ -30,6 +30,10 @@ def product(*arguments):
     return [BIN / "sequoia-proc", *arguments]
 
 
+def classify(*arguments):
+    return [BIN / "classify", *arguments]
+
+
 def python(statement):
     return [sys.executable, "-c", statement]
 

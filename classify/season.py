@@ -1,0 +1,112 @@
+"""Stages through a season, using the fact that crops do not grow backwards."""
+
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from classify.judging import softmax
+from classify.stages import Stages
+from sequoia_proc.arrays import Array
+from sequoia_proc.errors import InputError
+from sequoia_proc.report.charts import Axis, Series, chart
+from sequoia_proc.report.page import write_page
+
+ENTRIES_NAME, PAGE_NAME = "season.csv", "season.html"
+_LEAST_BELIEF = 0.01  # so that one misleading day cannot rule a stage out
+_SKIP_ODDS = 0.2
+_NEW_SEASON_DAYS = 150
+_MOST_PLOTTED = 60
+
+
+def _steps(count: int) -> Array:
+    """The odds of going from one stage to another between two visits."""
+    ahead = np.arange(count) - np.arange(count)[:, None]
+    return np.asarray(np.where(ahead < 0, 0, _SKIP_ODDS ** np.maximum(ahead - 1, 0)))
+
+
+def best_course(evidence: Array) -> Array:
+    """For each (visit, stage), the belief in the best course through it that never goes back."""
+    with np.errstate(divide="ignore"):
+        steps = np.log(_steps(evidence.shape[1]))
+    own = np.log(evidence + _LEAST_BELIEF)
+    before, after = np.zeros_like(own), np.zeros_like(own)
+    for visit in range(1, len(own)):
+        before[visit] = ((before[visit - 1] + own[visit - 1])[:, None] + steps).max(0)
+        after[-1 - visit] = (steps + after[-visit] + own[-visit]).max(1)
+    return softmax(before + own + after)
+
+
+def _seasons(days: pd.Index) -> Array:
+    pauses = np.diff(days.to_numpy(str).astype("datetime64[D]")).astype(int)
+    return np.concatenate([[0], np.cumsum(pauses > _NEW_SEASON_DAYS)])
+
+
+def through_season(probabilities: Array, table: pd.DataFrame, column: str, stages: Stages) -> Array:
+    """Each sample's probabilities, given all the visits to its value of `column`."""
+    if stages.order_from is None:
+        raise InputError("--series needs the order of the stages. Train with --stages a,b,c.")
+    for needed in (column, "date"):
+        if (blank := table[needed] == "").any():
+            raise InputError(
+                f"--series: {table['path'][blank].iloc[0]} has no {needed}. Add it to the table."
+            )
+    visits = pd.DataFrame(probabilities, dtype=float).groupby([table[column], table["date"]]).mean()
+    courses = []
+    for _, own in visits.groupby(level=0):
+        season = _seasons(own.index.get_level_values(1))
+        courses += [best_course(own.to_numpy()[season == n]) for n in np.unique(season)]
+    rows = visits.index.get_indexer(pd.MultiIndex.from_frame(table[[column, "date"]]))
+    return np.concatenate(courses)[rows]
+
+
+def stage_entries(predictions: pd.DataFrame, series: pd.Series) -> pd.DataFrame:
+    """When each series was first seen in each stage, and its last visit before that."""
+    rows = []
+    for name, own in predictions.groupby(series, sort=True):
+        visits = own.groupby("date")["best_guess"].first()
+        for _, season in visits.groupby(_seasons(visits.index)):
+            earlier = pd.Series(["", *season.index[:-1]], season.index)
+            for day, stage in season.drop_duplicates().items():
+                unknown = own["stage"][own["date"] == day] != stage
+                rows.append((name, stage, day, earlier[str(day)], unknown.mean()))
+    return pd.DataFrame(
+        rows, columns=["series", "stage", "entered_by", "last_seen_before", "unknown_share"]
+    )
+
+
+def write_season_page(
+    path: Path, predictions: pd.DataFrame, series: pd.Series, entries: pd.DataFrame, stages: Stages
+) -> None:
+    first = date.fromisoformat(predictions["date"].min())
+    lines = []
+    groups = list(predictions.groupby(series, sort=True))[:_MOST_PLOTTED]
+    for number, (name, own) in enumerate(groups):
+        visits = own.groupby("date")["best_guess"].first()
+        days = [(date.fromisoformat(day) - first).days for day in visits.index]
+        apart = 0.3 * (number / len(groups) - 0.5)  # so that equal courses do not hide each other
+        lines.append(Series(str(name), days, [stages.names.index(s) + 1 + apart for s in visits]))
+    when = Axis("date", text=lambda days: f"{first + timedelta(days=days):%d %b}")
+    write_page(
+        path,
+        "classify",
+        "season.html",
+        title="Stages through the season",
+        chart=chart(lines, when, Axis("stage", [1, len(stages.names)], step=1)),
+        stages=stages.names,
+        entries=entries.groupby(["series", "stage"])["entered_by"].agg(", ".join).to_dict(),
+        names=entries["series"].unique().tolist(),
+    )
+
+
+def guess_from_date(days: pd.Series, trained: pd.DataFrame) -> Array | None:
+    """The commonest stage on the nearest training date: what the calendar alone would say."""
+    if (days == "").any() or (trained["date"] == "").any():
+        return None
+    usual = trained.groupby("date")["stage"].agg(lambda own: own.mode().iloc[0])
+    wanted, known = (
+        np.asarray(own, str).astype("datetime64[D]") for own in (days.unique(), usual.index)
+    )
+    nearest = usual.to_numpy()[np.abs(wanted[:, None] - known).argmin(1)]
+    return np.asarray(days.map(dict(zip(days.unique(), nearest, strict=True))))

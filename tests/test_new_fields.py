@@ -1,0 +1,100 @@
+"""Confidence, `unknown`, seasons and adapting."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import table, write_foreign, write_photos
+from test_classify import LEVELS, fields, ndvi_like, weights  # noqa: F401
+
+import classify
+from classify.judging import Familiarity, cross_calibrated, fit_temperature, softmax
+from classify.metrics import calibration_error
+from classify.model import read_card
+from classify.season import best_course, stage_entries, through_season
+from classify.stages import Stages
+from sequoia_proc import InputError
+
+QUICK = {"network": "mean", "epochs": 4}
+
+
+@pytest.fixture(scope="module")
+def model(fields, tmp_path_factory):  # noqa: F811
+    folder = tmp_path_factory.mktemp("robust") / "model"
+    classify.train(fields, folder, **QUICK)
+    return folder
+
+
+def test_temperature_mends_overconfidence():
+    rng = np.random.default_rng(0)
+    honest = rng.normal(0, 1.5, (4000, 4))
+    targets = (honest + rng.gumbel(size=honest.shape)).argmax(1)
+    assert fit_temperature(4 * honest, targets) == pytest.approx(4, rel=0.15)
+    right = honest.argmax(1) == targets
+    mended = cross_calibrated(4 * honest, targets, np.arange(4000) % 3)
+    assert calibration_error(pd.Series(softmax(4 * honest).max(1)), right) > 0.2
+    assert calibration_error(pd.Series(mended.max(1)), right) < 0.03
+
+
+def test_a_new_group_is_familiar_and_a_stranger_is_not():
+    rng = np.random.default_rng(1)
+    signatures = rng.normal(size=(40, 60, 12)) + rng.normal(0, 0.5, (40, 1, 12))
+    known = Familiarity.fit(signatures[:20].reshape(-1, 12), np.repeat(np.arange(20), 60))
+    assert known.knows(signatures[20:].reshape(-1, 12)).mean() > 0.9
+    assert known.knows(signatures[20] + 4).mean() < 0.05
+
+
+@given(st.integers(1, 12), st.integers(2, 6), st.integers(0, 999))
+def test_a_course_never_goes_back(visits, stages, seed):
+    evidence = np.random.default_rng(seed).dirichlet(np.full(stages, 0.4), visits)
+    assert (np.diff(best_course(evidence).argmax(1)) >= 0).all()
+
+
+def test_one_misleading_day_is_outvoted_and_a_new_year_starts_afresh():
+    stages, seen = Stages(("a", "b", "c"), "given"), [0, 2, 0, 1, 1, 2, 0]
+    days = [f"2024-07-{day}" for day in range(11, 17)] + ["2025-06-01"]
+    samples = pd.DataFrame({"plot": "p", "date": days, "path": ""})
+    course = through_season(0.1 + 0.7 * np.eye(3)[seen], samples, "plot", stages).argmax(1)
+    assert course.tolist() == [0, 0, 0, 1, 1, 2, 0]
+    names = np.take(stages.names, course)
+    entries = stage_entries(samples.assign(best_guess=names, stage=names), samples["plot"])
+    assert entries.iloc[1].tolist() == ["p", "b", "2024-07-14", "2024-07-13", 0]
+    with pytest.raises(InputError, match="--stages"):
+        through_season(np.eye(3)[seen], samples, "plot", Stages(stages.names, None))
+
+
+def test_the_default_recipe_is_scored_on_every_field_and_refitted_on_all(model):
+    assert {row["group"] for row in table(model / "predictions.csv")} == {"a", "b", "c"}
+    assert {row["set"] for row in table(model / "split.csv")} == {"train"}
+    assert read_card(model).recipe == "robust"
+
+
+def test_strange_ground_is_unknown_and_the_summary_says_why(model):
+    write_foreign(
+        "map.tif", np.hstack([ndvi_like("closed", (50, 50), 0), np.full((50, 150), -0.9, "f4")])
+    )
+    result = classify.predict("map.tif", model=model)
+    assert result.predictions["stage"].tolist() == ["closed"] + ["unknown"] * 3
+    assert set(result.predictions["best_guess"]) <= set(LEVELS)
+    assert result.summary[["stage", "unknown_share"]].iloc[-1].tolist() == ["unknown", 0.75]
+    assert "--from-model" in result.notes[0]
+
+
+def test_a_season_gives_dates_of_entry(model, fields):  # noqa: F811
+    classify.predict(fields, model=model, series="field", pictures=False)
+    entries = [(r["series"], r["stage"], r["entered_by"]) for r in table("predictions/season.csv")]
+    assert entries[:2] == [("a", "bare", "2024-06-01"), ("a", "closed", "2024-07-01")]
+    assert "2024-07-03" in Path("predictions/season.html").read_text(encoding="utf-8")
+
+
+def test_adapting_learns_a_new_stage_and_keeps_the_old_ones(weights):  # noqa: F811
+    photos = write_photos("all", {"green": 3, "yellow": 3, "brown": 3})
+    Path("old.csv").write_text("path,stage\ngreen,green\nyellow,yellow")
+    Path("new.csv").write_text("path,stage\nyellow,Yellow\nbrown,brown")
+    classify.train(photos, "old", labels="old.csv", weights=weights)
+    classify.train(photos, "new", labels="new.csv", from_model="old", stages="green,yellow,brown")
+    found = classify.predict(photos, model="new").predictions
+    assert found["best_guess"].tolist() == [Path(path).parent.name for path in found["path"]]
