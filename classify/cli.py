@@ -1,5 +1,7 @@
 """The `classify` command. Options and messages only; heavy packages load on first use."""
 
+import ctypes
+import sys
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,6 +14,7 @@ from sequoia_proc.cli.shell import PATH, Program, combined, counted, finish, out
 from sequoia_proc.version import __version__
 
 _MOST_FLIGHTS_SHOWN = 30
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 data_arguments = click.argument("data", nargs=-1, required=True, type=PATH)
 model_option = click.option("--model", type=PATH, default="model", help="The model's folder.")
@@ -60,6 +63,10 @@ def main() -> None:
       classify train patches/ --labels stages.csv
       classify predict patches/
     """
+    # glibc would keep a network's large buffers on its heap, where they strand 300 MB.
+    if mallopt := sys.platform == "linux" and getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 12_000_000)
+        mallopt(_M_TRIM_THRESHOLD, 64_000_000)
 
 
 @main.command()

@@ -20,7 +20,7 @@ from sequoia_proc.records import read_record
 
 FORMAT_VERSION = 1
 CARD_NAME, GRAPH_NAME, WEIGHTS_NAME = "model.json", "model.onnx", "weights.safetensors"
-FAMILIARITY_NAME = "familiarity.json"
+FAMILIARITY_NAME, QUICK_GRAPH_NAME = "familiarity.json", "model-int8.onnx"
 DEMO_MODEL = Path(__file__).with_name("demo_model")
 _SIZE_LEEWAY = 1.3
 _VALUES_PER_BATCH = 40_000
@@ -40,6 +40,7 @@ class ModelCard:
     synthetic: bool
     crop: str | None
     temperature: float
+    close_call: float | None
     about: dict[str, Any]
 
     def to_json(self) -> dict[str, Any]:
@@ -78,7 +79,35 @@ def require_fit(card: ModelCard, samples: Samples, folder: Path, data: object) -
         )
 
 
-def onnx_scorer(graph: bytes) -> Scorer:
+def lead(logits: Array) -> Array:
+    """How far the best stage is ahead of the second."""
+    return np.asarray(np.diff(np.sort(logits)[:, -2:])[:, 0])
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """If there is a `quick` 8-bit graph, it answers, and `exact` redoes its close calls."""
+
+    exact: bytes
+    quick: bytes | None = None
+    close_call: float | None = None
+
+    def scorer(self) -> Scorer:
+        exact = _onnx_scorer(self.exact)
+        if self.quick is None:
+            return exact
+        quick = _onnx_scorer(self.quick)
+
+        def both(pixels: Array) -> Scores:
+            found = quick(pixels)
+            if (close := lead(found.logits) < (self.close_call or 0)).any():
+                found.logits[close] = exact(pixels[close]).logits
+            return found
+
+        return both
+
+
+def _onnx_scorer(graph: bytes) -> Scorer:
     """From bytes, so that a model cannot name other files to be read."""
     import onnxruntime
 
@@ -107,11 +136,11 @@ def answers_of(folder: Path, card: ModelCard, samples: Samples) -> Answers:
     """A saved model's probabilities, and which samples are like those that it was trained on."""
     try:
         known = Familiarity.from_json(json.loads((folder / FAMILIARITY_NAME).read_bytes()))
-        scorer = onnx_scorer((folder / GRAPH_NAME).read_bytes())
+        quick = None if card.close_call is None else (folder / QUICK_GRAPH_NAME).read_bytes()
+        scorer = Graphs((folder / GRAPH_NAME).read_bytes(), quick, card.close_call).scorer()
     except Exception as error:  # ONNX Runtime's error types share no base
         raise InputError(
-            f"{folder / GRAPH_NAME} or its {FAMILIARITY_NAME} is missing or damaged. Copy or train "
-            "the model again."
+            f"A file of the model in {folder} is missing or damaged. Copy or train it again."
         ) from error
     found = score(samples, scorer)
     return Answers(softmax(found.logits / card.temperature), known.knows(found.signatures))

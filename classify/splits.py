@@ -78,8 +78,6 @@ def make_split(
     cover: bool,
 ) -> Split:
     """At most `folds` folds. With `cover`, few enough for each to hold every stage."""
-    from sklearn.model_selection import StratifiedGroupKFold
-
     column = group_by or coarsest_group(table)
     names = image_keys(table) if column == IMAGE else table[column].astype(str)
     if (names == "").any():
@@ -104,6 +102,8 @@ def make_split(
         order = np.random.default_rng(seed).permutation(folds)
         fold[shared] = order[np.unique(groups[shared], return_inverse=True)[1]]
     elif shared.size:
+        from sklearn.model_selection import StratifiedGroupKFold
+
         dealer = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
         with warnings.catch_warnings(action="ignore"):  # about stages with few samples
             for number, (_, held) in enumerate(

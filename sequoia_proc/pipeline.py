@@ -17,7 +17,7 @@ from sequoia_proc.geometry.warp import Grid, Maps, View, resample, sensor_maps, 
 from sequoia_proc.indices import compute_index
 from sequoia_proc.radiometry.sensor import radiance
 
-_STRIP_ROWS = 128  # few enough to stay in the processor's cache from the map to the index
+_STRIP_ROWS = 192  # few enough to stay in the processor's cache from the map to the index
 
 Line = tuple[float, float]  # reflectance = factor * radiance + offset
 

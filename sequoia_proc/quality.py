@@ -50,7 +50,7 @@ def sharpness(image: Array) -> float | None:
     texture, such as water.
     """
     rows, columns = image.shape
-    step, edge = max(4, columns // 80), _LAGS[-1]
+    step, edge = max(4, columns // 50), _LAGS[-1]
     own, *others = (
         image[edge + y : rows - edge + y : step, edge + x : columns - edge + x : step]
         for y, x in [(0, 0), *(_WAYS[:, None] * _LAGS[:, None]).reshape(-1, 2).tolist()]

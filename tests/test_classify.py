@@ -17,7 +17,7 @@ from classify.cli import main
 from classify.learning import checkpoint, networks
 from classify.learning.loop import torch_scorer
 from classify.loading import load
-from classify.model import DEMO_MODEL, onnx_scorer, read_card, score
+from classify.model import DEMO_MODEL, Graphs, read_card, score
 from classify.samples import Look
 from sequoia_proc.raster import open_raster
 
@@ -90,7 +90,9 @@ def test_onnx_agrees_with_the_saved_weights(model, fields):
     network.load_state_dict(load_file(model / "weights.safetensors"))
     expected = score(samples, torch_scorer(network), 1).logits
     np.testing.assert_allclose(
-        score(samples, onnx_scorer((model / "model.onnx").read_bytes())).logits, expected, atol=1e-4
+        score(samples, Graphs((model / "model.onnx").read_bytes()).scorer()).logits,
+        expected,
+        atol=1e-4,
     )
 
 
@@ -233,3 +235,14 @@ def test_band_stacks_are_mapped_to_false_colour():
     assert networks.channels("resnet18", stack) == ("nir", "red", "green")
     for network in ("cnn", "resnet18"):
         assert networks.build(network, stack, 3)(torch.rand(2, 4, 50, 50))[0].shape == (2, 3)
+
+
+def test_the_8_bit_graph_gives_the_labels_of_the_exact_one(demo):
+    samples, card = load(demo / "patches"), read_card(DEMO_MODEL)
+    exact, quick = ((DEMO_MODEL / name).read_bytes() for name in ("model.onnx", "model-int8.onnx"))
+    first, second = (
+        score(samples, g.scorer()).logits
+        for g in (Graphs(exact), Graphs(exact, quick, card.close_call))
+    )
+    assert not np.array_equal(first, second)
+    assert (first.argmax(1) == second.argmax(1)).mean() >= 0.995

@@ -27,10 +27,10 @@ from classify.model import (
     CARD_NAME,
     FAMILIARITY_NAME,
     GRAPH_NAME,
+    QUICK_GRAPH_NAME,
     WEIGHTS_NAME,
     ModelCard,
     is_synthetic,
-    onnx_scorer,
     open_model,
     read_card,
     require_fit,
@@ -52,7 +52,15 @@ if TYPE_CHECKING:
 
 PRODUCT = "a model"
 SPLIT_NAME = "split.csv"
-_FILES = (*evaluation.FILES, SPLIT_NAME, WEIGHTS_NAME, GRAPH_NAME, FAMILIARITY_NAME, CARD_NAME)
+_FILES = (
+    *evaluation.FILES,
+    SPLIT_NAME,
+    WEIGHTS_NAME,
+    GRAPH_NAME,
+    QUICK_GRAPH_NAME,
+    FAMILIARITY_NAME,
+    CARD_NAME,
+)
 _FOLDS_TO_SPARE_ONE = 4
 
 
@@ -196,9 +204,9 @@ def _train_one(
     split = split_of(samples, settings, trainer.recipe.folds, cover=not refits)
     fitted = (_refitted if refits else _held_out_once)(samples, split, trainer, settings.seed)
     trained = samples.take(fitted.rows["train"])
-    graph, precision = export(fitted.model, trained, fitted.held.samples)
+    graphs = export(fitted.model, trained, fitted.held.samples)
     # From the graph itself, since 8 bits move the signatures a little.
-    known = familiarity(trained, split.groups[fitted.rows["train"]], onnx_scorer(graph), None)
+    known = familiarity(trained, split.groups[fitted.rows["train"]], graphs.scorer(), None)
     about = {
         "network": trainer.network,
         "recipe": recipe,
@@ -216,6 +224,7 @@ def _train_one(
         synthetic=is_synthetic(samples),
         crop=crop,
         temperature=fitted.temperature,
+        close_call=graphs.close_call,
         about={
             "seed": settings.seed,
             "settings": asdict(trainer.recipe),
@@ -224,7 +233,6 @@ def _train_one(
             "size_m": [sizes.min(), sizes.max()] if len(sizes) else None,
             "history": fitted.history,
             "versions": evaluation.versions(),
-            **precision,
         },
     )
     roles = np.full(len(samples), "gap", object)
@@ -238,7 +246,10 @@ def _train_one(
             folder, f"Model {folder.name}", fitted.held, stages, about, fitted.history
         )
         write_frame(folder / SPLIT_NAME, listed.value_counts(sort=False).reset_index())
-        for name, content in ((WEIGHTS_NAME, save(weights_of(fitted.model))), (GRAPH_NAME, graph)):
+        stored = {WEIGHTS_NAME: save(weights_of(fitted.model)), GRAPH_NAME: graphs.exact}
+        for name, content in (
+            stored | ({QUICK_GRAPH_NAME: graphs.quick} if graphs.quick else {})
+        ).items():
             with whole_file(folder / name) as partial:
                 partial.write_bytes(content)
         write_text(folder / FAMILIARITY_NAME, json.dumps(known.to_json()))

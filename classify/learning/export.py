@@ -1,4 +1,4 @@
-"""A trained network as an ONNX graph, in 8 bits where that changes hardly any answer."""
+"""A trained network as an ONNX graph, and as a quicker one in 8 bits where that pays."""
 
 import io
 import logging
@@ -10,13 +10,14 @@ from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantTy
 from torch import nn
 
 from classify.learning.networks import Classifier
-from classify.model import onnx_scorer, score
+from classify.model import Graphs, lead, score
 from classify.samples import Samples, Scratch
 from sequoia_proc.arrays import Array
 
 LEAST_AGREEMENT = 0.995
 _LEAST_CHECKED = 200  # fewer samples cannot show an agreement that high
-_MOST_CHECKED = 4000
+_MOST_CHECKED = 2000
+_MOST_REDONE = 0.25
 
 
 class _Examples(CalibrationDataReader):  # type: ignore[misc]
@@ -30,10 +31,7 @@ class _Examples(CalibrationDataReader):  # type: ignore[misc]
         return None if row is None else {"pixels": self._samples.pixels(np.array([row]))}
 
 
-def export(
-    model: Classifier, trained_on: Samples, checked_on: Samples
-) -> tuple[bytes, dict[str, object]]:
-    """The graph, and its precision with the share of labels that it leaves unchanged."""
+def export(model: Classifier, trained_on: Samples, checked_on: Samples) -> Graphs:
     graph = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
@@ -46,14 +44,22 @@ def export(
             dynamo=False,  # the newer exporter takes ten seconds and two more packages
         )
     has_convolutions = any(isinstance(layer, nn.Conv2d) for layer in model.modules())
+    exact = graph.getvalue()
     if not has_convolutions or len(checked_on) < _LEAST_CHECKED:
-        return graph.getvalue(), {"precision": "float32"}
-    exact, small = graph.getvalue(), _quantised(graph.getvalue(), trained_on)
+        return Graphs(exact)
+    small = _quantised(exact, trained_on)
     checked = checked_on.take(checked_on.spread(_MOST_CHECKED))
-    first, second = (score(checked, onnx_scorer(own), label=None).logits for own in (exact, small))
-    agreement = float((first.argmax(1) == second.argmax(1)).mean())
-    chosen, precision = (small, "int8") if agreement >= LEAST_AGREEMENT else (exact, "float32")
-    return chosen, {"precision": precision, "int8_agreement": agreement}
+    first, second = (
+        score(checked, Graphs(own).scorer(), label=None).logits for own in (exact, small)
+    )
+    close_call = float(np.quantile(np.ptp(first - second, axis=1), 0.99))
+    unchanged = (first.argmax(1) == second.argmax(1)) | (lead(second) < close_call)
+    pays = (lead(second) < close_call).mean() <= _MOST_REDONE
+    return (
+        Graphs(exact, small, close_call)
+        if pays and unchanged.mean() >= LEAST_AGREEMENT
+        else Graphs(exact)
+    )
 
 
 def _quantised(graph: bytes, samples: Samples) -> bytes:

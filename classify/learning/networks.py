@@ -151,25 +151,23 @@ def build(network: str, look: Look, stages: int, pooled: bool = False) -> Classi
 
 def _block(inputs: int, filters: int, pooled: bool) -> nn.Module:
     first, second = nn.Conv2d(inputs, filters, 3), nn.Conv2d(filters, filters, 3)
-    # Pooling before the second ReLU gives the same values from a quarter of the work.
     if pooled:
-        level = nn.BatchNorm2d(filters), nn.BatchNorm2d(filters)
-        return nn.Sequential(
-            first, level[0], nn.ReLU(True), second, level[1], nn.MaxPool2d(2), nn.ReLU()
-        )
-    return nn.Sequential(first, nn.ReLU(True), second, nn.MaxPool2d(2), nn.ReLU(), nn.Dropout(0.25))
+        layers = [first, nn.BatchNorm2d(filters), nn.ReLU(True), second, nn.BatchNorm2d(filters)]
+        return nn.Sequential(*layers, nn.ReLU(True), nn.MaxPool2d(2))
+    return nn.Sequential(
+        first, nn.ReLU(True), second, nn.ReLU(True), nn.MaxPool2d(2), nn.Dropout(0.25)
+    )
 
 
 def _resnet18(look: Look, stages: int, pooled: bool) -> Classifier:
     from torchvision.models import resnet18
 
     net = resnet18()
-    stem = nn.Sequential(
-        OrderedDict(
-            conv1=net.conv1, bn1=net.bn1, relu=net.relu, maxpool=net.maxpool, layer1=net.layer1
-        )
+    # Pooling before the ReLU gives the same values from a quarter of the work.
+    stem = OrderedDict(
+        conv1=net.conv1, bn1=net.bn1, pool=net.maxpool, relu=net.relu, layer1=net.layer1
     )
-    body: list[nn.Module] = [stem]
+    body: list[nn.Module] = [nn.Sequential(stem)]
     body += [
         nn.Sequential(OrderedDict({name: getattr(net, name)}))
         for name in ("layer2", "layer3", "layer4")

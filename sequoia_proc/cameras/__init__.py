@@ -1,7 +1,11 @@
 """Camera files to frozen, typed values. The only package that knows the name of a tag."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.cameras import dji, micasense, sequoia
@@ -36,7 +40,7 @@ def read_frame(path: PathLike) -> Frame:
             f"{path} is from a camera by {tags.text('Make')}. Only Parrot, MicaSense and DJI are "
             "supported; move it out of the flight folder."
         )
-    return reader(tags)
+    return replace(reader(tags), plain_pixels=tags.values.get("PlainPixels"))
 
 
 def read_frames(paths: Iterable[Path]) -> tuple[list[Frame], dict[Path, FrameError]]:
@@ -61,6 +65,12 @@ def read_frames(paths: Iterable[Path]) -> tuple[list[Frame], dict[Path, FrameErr
 
 def read_pixels(frame: Frame) -> Array:
     """The stored counts, unrotated: lens and vignetting tags refer to this array."""
+    if frame.plain_pixels:  # spares parsing the directory again, which takes longer than this
+        (offset, dtype), (rows, columns) = frame.plain_pixels, frame.optics.shape
+        with suppress(OSError, ValueError):
+            return np.fromfile(frame.path, dtype, rows * columns, offset=offset).reshape(
+                rows, columns
+            )
     with open_page(frame.path) as page:
         if page.shape != frame.optics.shape or page.dtype not in ("uint8", "uint16"):
             raise FrameError(f"{frame.path} does not hold one band of raw counts. {COPY_AGAIN}")

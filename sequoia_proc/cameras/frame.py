@@ -142,4 +142,5 @@ class Frame:
     height_m: float | None = None
     wavelength_nm: float | None = None
     panel: PanelTag | None = None
+    plain_pixels: tuple[int, str] | None = None  # their offset and type, if stored in one piece
     notes: tuple[str, ...] = ()

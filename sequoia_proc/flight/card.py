@@ -76,17 +76,20 @@ def find_frames(sources: Paths) -> list[Path]:
     return list(found)
 
 
-def read_card(sources: Paths, panels: Paths = ()) -> Card:
-    """Read the tags of all frames. Captures with a file in `panels` count as panel captures."""
+def read_card(sources: Paths, panels: Paths = (), found: Sequence[Path] = ()) -> Card:
+    """Read the tags of all frames. Captures with a file in `panels` count as panel captures.
+
+    `found` is `find_frames(sources)`, if the caller has it already.
+    """
+    in_sources = dict.fromkeys(found or find_frames(sources))
     panel_files = set(find_frames(panels))
-    paths = list(dict.fromkeys([*find_frames(sources), *_beside(panel_files)]))
+    paths = in_sources | dict.fromkeys(_beside(panel_files))
     frames, faults = read_frames(paths)
     damaged = {
         path: str(e)
         for path, e in faults.items()
         if not isinstance(e, NotRawError | OtherBandError)
     }
-    in_sources = set(find_frames(sources)) if panel_files else set(paths)
     named = {frame.capture_id for frame in frames if frame.path in panel_files}
     frames = [f for f in frames if f.path in in_sources or f.capture_id in named]
     damaged = {p: why for p, why in damaged.items() if p in in_sources or p in panel_files}

@@ -1,8 +1,8 @@
 """Band registration: a wide search once per flight, then a small update for each capture."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -60,22 +60,27 @@ class Reference:
 
 
 def search(
-    pairs: Sequence[tuple[Reference, Array]], view: View, levels: Sequence[Level] = COARSE + FINE
+    pairs: Sequence[tuple[Reference, Array]],
+    view: View,
+    levels: Sequence[Level] = COARSE + FINE,
+    each: Callable[..., Iterable[Matches]] = map,
 ) -> View | None:
     """Fit one correction to pairs of a reference and the same capture's sensor image.
 
-    Returns None if they hold nothing to match.
+    Returns None if they hold nothing to match. `each` may be a parallel `map`.
     """
     grid, fitted = pairs[0][0].grid, view
     for level in levels:
         if min(level.shape(grid)) < 1.5 * level.side:
             continue
-        found = Matches.pooled(
-            [reference.match(image, fitted, level) for reference, image in pairs]
-        )
+        found = Matches.pooled([*each(partial(_match_pair, fitted, level), pairs)])
         if fit := fit_polynomial(found, grid.focal, level.prior, level.tolerance):
             fitted = replace(fitted, correction=fitted.correction + fit.values)
     return None if fitted is view else fitted
+
+
+def _match_pair(view: View, level: Level, pair: tuple[Reference, Array]) -> Matches:
+    return pair[0].match(pair[1], view, level)
 
 
 def align(reference: Reference, image: Array, view: View, near: bool = False) -> Alignment:

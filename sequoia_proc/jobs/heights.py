@@ -26,7 +26,7 @@ from sequoia_proc.pipeline import sensor_image
 _LEAST_HEIGHT_M = 3.0  # below this, GPS altitude says nothing
 _LEAST_STEP_M = 1.0
 _STRETCH = 4
-_FEATURE_WIDTH = 400
+_FEATURE_WIDTH = 320
 
 
 def with_heights(flights: Sequence[Flight], given: float | None) -> list[Flight]:

@@ -25,7 +25,7 @@ from sequoia_proc.raster import Provenance, Raster, write_raster
 
 STACK = "reflectance"
 PER_BAND = "per-band reflectance"
-_SAMPLE_STEP = 12
+_SAMPLE_STEP = 17
 _THUMBNAIL_WIDTH = 240
 
 Row = dict[str, object]
@@ -149,7 +149,7 @@ class Plan:
 def _measured(task: Task, images: Mapping[str, Array], reference: str) -> Measures:
     saturated, levels = [], []
     for band, (factor, offset) in task.lines.items():
-        sample, response = images[band][::16, ::16], task.capture.frames[band].response
+        sample, response = images[band][::23, ::23], task.capture.frames[band].response
         saturated.append(float(np.isnan(sample).mean()))
         bright = np.sort(sample, axis=None)[int(0.95 * sample.size)]  # NaN sorts last
         full = factor * response.scale * (response.saturation - response.black)

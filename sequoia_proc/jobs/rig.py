@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from sequoia_proc.geometry.registration import COARSE, FINE, Reference, search
 from sequoia_proc.geometry.warp import Grid, View, common_grid
 from sequoia_proc.pipeline import Rig, sensor_image
 
-_COARSE_SAMPLE = 3
+_COARSE_SAMPLE = 2
 _FINE_SAMPLE = 6
 _SECOND_SAMPLE = 10
 _NEAR_M = 12.0
@@ -101,11 +102,14 @@ def _fit_bands(
 
     references = run_all(load, sample, workers=workers)
 
-    def fit(band: str) -> tuple[str, View | None]:
+    fitted = {}
+    for band in bands:
         pairs = []
         for capture, reference in references:
             with suppress(FrameError):
                 pairs.append((reference, sensor_image(capture, band)))
-        return band, search(pairs, rig.views[band], levels) if pairs else None
-
-    return {band: view for band, view in run_all(fit, bands, workers=workers) if view}
+        if pairs and (
+            view := search(pairs, rig.views[band], levels, partial(run_all, workers=workers))
+        ):
+            fitted[band] = view
+    return fitted

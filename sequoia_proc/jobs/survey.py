@@ -23,10 +23,11 @@ class Survey:
 
 def survey(sources: Paths, given: PanelSettings, height: float | None = None) -> Survey:
     roots = [path.resolve() for path in as_paths(sources)]
-    folders = sorted({path.parent for path in find_frames(sources)})
+    paths = find_frames(sources)
+    folders = sorted({path.parent for path in paths})
     settings = {folder: given.over(nearest_settings(folder, roots)) for folder in folders}
     panel_paths = list(dict.fromkeys(path for each in settings.values() for path in each.paths))
-    card = read_card(sources, panel_paths)
+    card = read_card(sources, panel_paths, paths)
     named = set(find_frames(panel_paths))
     found, notes = [], list(card.notes)
     for outing in outings(card.captures):

@@ -57,7 +57,7 @@ def patches(work):
     out, model = work / "out", work / "model"
     demo = sequoia_proc.demo(work / "demo").folder
     measure(classify("train", demo / "patches", "--recipe", "paper", "--epochs", 6, "-o", model))
-    print(*re.findall(r'"(?:precision|int8_agreement)".*', (model / "model.json").read_text()))
+    print(*re.findall(r'"close_call".*', (model / "model.json").read_text()))
     (work / "frames").mkdir()
     for number, path in zip(range(750), cycle(sorted(demo.glob("ndvi/*/*.tif")))):
         (work / "frames" / f"{number}.tif").hardlink_to(path)
