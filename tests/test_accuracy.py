@@ -77,7 +77,11 @@ def test_rows_are_not_matched_one_off_from_a_far_start(stage, tmp_path):
 def test_a_low_capture_gets_its_own_parallax(tmp_path):
     poses = [*panel_shot(0), *survey_lines(60), Pose(70, 3, 3, 9)]
     flight = SyntheticFlight(poses, SCENE)
-    folder = sequoia_proc.reflectance(flight.write(tmp_path / "card"), **PANEL).flights[0].folder
+    folder = (
+        sequoia_proc.reflectance(flight.write(tmp_path / "card"), keep_all=True, **PANEL)
+        .flights[0]
+        .folder
+    )
     stack = stack_of(flight, 4, folder)
     assert errors_against_truth(flight, 4, stack)[2] < 0.5  # 1.2 px without the update
 

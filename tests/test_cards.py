@@ -109,3 +109,17 @@ def test_other_programs_see_bands_no_data_and_provenance(card, compress):
         assert stack.tags()["SEQUOIA_PROC_CAPTURE"] == "=R&D é"
     assert table(folder / "captures.csv")[0]["capture"] == "'=R&D é"
     assert json.loads((folder / "run.json").read_text())["complete"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement"),
+    [
+        (rb'FisheyePolynomial="[^"]*"', b'FisheyePolynomial="0,1,9e9,-99"'),
+        (rb"0\.66,0\.78", b"1e99,0.78"),
+        (rb"285000,", b"9e99,"),
+    ],
+)
+def test_impossible_numbers_in_tags_give_a_message(pattern, replacement, run):
+    card = small_flight(ONE).write(Path("card"))
+    edit_tags(next(card.glob("*_RED.TIF")), pattern, replacement)
+    run("ndvi", card, status=1)

@@ -52,7 +52,7 @@ def export(model: Classifier, trained_on: Samples, checked_on: Samples) -> Graph
     first, second = (
         score(checked, Graphs(own).scorer(), label=None).logits for own in (exact, small)
     )
-    close_call = float(np.quantile(np.ptp(first - second, axis=1), 0.99))
+    close_call = float(np.quantile(np.ptp(first - second, axis=1), 0.85))
     unchanged = (first.argmax(1) == second.argmax(1)) | (lead(second) < close_call)
     pays = (lead(second) < close_call).mean() <= _MOST_REDONE
     return (

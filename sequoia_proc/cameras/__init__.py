@@ -40,7 +40,13 @@ def read_frame(path: PathLike) -> Frame:
             f"{path} is from a camera by {tags.text('Make')}. Only Parrot, MicaSense and DJI are "
             "supported; move it out of the flight folder."
         )
-    return replace(reader(tags), plain_pixels=tags.values.get("PlainPixels"))
+    frame = reader(tags)
+    if not (
+        0 <= frame.response.black < frame.response.saturation / 2
+        and 1e-15 < frame.response.scale < 1e6
+    ):
+        raise FrameError(f"{path} has an impossible black level or exposure. {COPY_AGAIN}")
+    return replace(frame, plain_pixels=tags.values.get("PlainPixels"))
 
 
 def read_frames(paths: Iterable[Path]) -> tuple[list[Frame], dict[Path, FrameError]]:

@@ -12,7 +12,7 @@ from sequoia_proc.errors import FrameError
 Shared = TypeVar("Shared", bound=Hashable)
 
 _MAX_EXPONENT = 12
-_UPSIDE_DOWN = 3
+_UPSIDE_DOWN = "3"
 
 
 def shared(value: Shared) -> Shared:
@@ -45,7 +45,7 @@ def mounting(tags: Tags) -> tuple[Triple, bool]:
     """The band's angles in the rig, and whether its image is stored upside down."""
     has_angles = "Camera:RigRelatives" in tags
     rig = tags.triple("Camera:RigRelatives") if has_angles else (0.0, 0.0, 0.0)
-    return rig, tags.values.get("Orientation") == _UPSIDE_DOWN
+    return rig, tags.text("Orientation", "1") == _UPSIDE_DOWN
 
 
 def polynomial_vignetting(tags: Tags) -> PolynomialVignetting:

@@ -6,6 +6,7 @@ from numpy.polynomial.polynomial import polyval
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.cameras.frame import Lens, PerspectiveLens, Triple
+from sequoia_proc.errors import FrameError
 
 _INVERSION_STEPS = 8
 
@@ -45,6 +46,8 @@ def unproject(lens: Lens, pixels: Array) -> Array:
     for _ in range(_INVERSION_STEPS):
         reached = project(lens, rays)
         slopes = np.stack([project(lens, rays + nudge) - reached for nudge in nudges], -1) / 1e-6
+        if not (np.linalg.det(slopes) > 1e-6).all():
+            raise FrameError("its lens tags describe no real lens. Copy it from the card again.")
         rays[..., :2] += np.linalg.solve(slopes, (pixels - reached)[..., None])[..., 0]
     return rays
 

@@ -108,7 +108,9 @@ def common_grid(views: Iterable[View], margin: int = 0) -> Grid:
     size = (np.floor(np.min(ends, 0)) - margin - start) // 2 * 2
     share = size / np.min(limits, 0)
     if not np.all((share > 0.3) & (share < 2)):
-        raise FrameError("its lens tags describe bands that do not look at the same scene")
+        raise FrameError(
+            "its lens tags give bands that share no view. Copy it from the card again."
+        )
     return Grid(int(start[0]), int(start[1]), int(size[0]), int(size[1]), view.focal)
 
 

@@ -10,7 +10,7 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.cameras.frame import RadialVignetting, Response, Vignetting
 from sequoia_proc.choices import BlackLevel
 
-_LEAST_TRANSMISSION = 0.05
+_LEAST_TRANSMISSION, _MOST_TRANSMISSION = 0.05, 2.0
 
 
 def vignetting_field(vignetting: Vignetting, shape: tuple[int, int]) -> Array:
@@ -31,9 +31,9 @@ def vignetting_field(vignetting: Vignetting, shape: tuple[int, int]) -> Array:
 
 @lru_cache(maxsize=10)
 def _flat_gain(vignetting: Vignetting, shape: tuple[int, int]) -> Array:
-    field = vignetting_field(vignetting, shape).astype(np.float32)
-    field[field < _LEAST_TRANSMISSION] = np.nan
-    return 1 / field
+    field = vignetting_field(vignetting, shape)
+    field[(field < _LEAST_TRANSMISSION) | (field > _MOST_TRANSMISSION)] = np.nan
+    return 1 / field.astype(np.float32)
 
 
 def radiance(

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from timing import classify, compare, measure, product, python, run_sections, script, tool  # isort: skip
-from support import DATA, random_ndvi
+from support import DATA, random_ndvi, table
 
 import sequoia_proc
 from sequoia_proc.raster import Georeference, Layer
@@ -65,6 +65,11 @@ def patches(work):
     command = classify("predict", store, "--model", model, "-o", out)
     floor = script("plain_torch", "patches", store, model)
     compare("predict, 81,000 patches", command, floor, out=out, repeats=1)
+    rows, plain = table(out / "predictions.csv"), np.loadtxt(model / "plain.csv").argmax(1)
+    names = [name[2:] for name in rows[0] if name.startswith("p_")]
+    agreement = np.mean([row["best_guess"] == names[n] for row, n in zip(rows, plain, strict=True)])
+    print(f"labels as PyTorch's: {agreement:.2%}")
+    compare("the same without pictures", [*command, "--no-pictures"], out=out, repeats=1)
 
 
 def link_photos(sources, folder, count):
