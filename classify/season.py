@@ -52,7 +52,11 @@ def through_season(probabilities: Array, table: pd.DataFrame, column: str, stage
             raise InputError(
                 f"--series: {table['path'][blank].iloc[0]} has no {needed}. Add it to the table."
             )
-    visits = pd.DataFrame(probabilities, dtype=float).groupby([table[column], table["date"]]).mean()
+    visits = (
+        pd.DataFrame(probabilities, table.index, dtype=float)
+        .groupby([table[column], table["date"]])
+        .mean()
+    )
     courses = []
     for _, own in visits.groupby(level=0):
         season = _seasons(own.index.get_level_values(1))

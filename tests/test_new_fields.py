@@ -56,7 +56,7 @@ def test_a_course_never_goes_back(visits, stages, seed):
 def test_one_misleading_day_is_outvoted_and_a_new_year_starts_afresh():
     stages, seen = Stages(("a", "b", "c"), "given"), [0, 2, 0, 1, 1, 2, 0]
     days = [f"2024-07-{day}" for day in range(11, 17)] + ["2025-06-01"]
-    samples = pd.DataFrame({"plot": "p", "date": days, "path": ""})
+    samples = pd.DataFrame({"plot": "p", "date": days, "path": ""}, range(10, 17))
     course = through_season(0.1 + 0.7 * np.eye(3)[seen], samples, "plot", stages).argmax(1)
     assert course.tolist() == [0, 0, 0, 1, 1, 2, 0]
     names = np.take(stages.names, course)

@@ -17,7 +17,7 @@ from sequoia_proc.geometry.registration import COARSE, FINE, Reference, search
 from sequoia_proc.geometry.warp import Grid, View, common_grid
 from sequoia_proc.pipeline import Rig, sensor_image
 
-_COARSE_SAMPLE = 2
+_COARSE_SAMPLE = 3
 _FINE_SAMPLE = 6
 _SECOND_SAMPLE = 10
 _NEAR_M = 12.0

@@ -10,7 +10,6 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import InputError
 
-LONGITUDE_LATITUDE = "EPSG:4326"
 # Only formats that hold their own data: GDAL also opens ones that point to other files or hosts.
 _SUFFIXES = (".geojson", ".json", ".gpkg", ".shp", ".kml", ".kmz", ".zip")
 
