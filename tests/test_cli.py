@@ -1,5 +1,6 @@
 import inspect
 import json
+import os
 import subprocess
 import sys
 
@@ -46,3 +47,10 @@ def test_the_demo_can_be_run_again_as_advertised(demo, run, monkeypatch):
     monkeypatch.chdir(demo)
     output = run("ndvi", "flight_dir/")
     assert output.count("Calibration: panel+sun") == len(list((demo / "ndvi").iterdir())) == 5
+
+
+def test_a_console_that_cannot_show_a_name_does_not_crash(card):
+    command = [sys.executable, "-c", "from sequoia_proc.cli import main; main()", "inspect"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    printed = subprocess.check_output([*command, card.rename("水田")], env=environment)
+    assert b"\\u6c34" in printed

@@ -1,9 +1,11 @@
 """What both programs do around every command: progress, errors and the exit status."""
 
+import io
 import logging
 import os
 import shlex
 import subprocess
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -32,6 +34,8 @@ class Program(click.Group):
         # These libraries log what our own messages already say about a damaged file.
         for name in ("tifffile", "exifread"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash an old console
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             with show_progress():
                 return super().invoke(ctx)
