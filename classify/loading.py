@@ -15,7 +15,7 @@ from sequoia_proc.batch import run_batch
 from sequoia_proc.cameras.photo import open_photo, read_photo
 from sequoia_proc.choices import PATCH_SIDE, STUDY_CROP
 from sequoia_proc.errors import FrameError, InputError
-from sequoia_proc.files import PHOTO_SUFFIXES, TIFF_SUFFIXES
+from sequoia_proc.files import FORMULA_GUARD, PHOTO_SUFFIXES, TIFF_SUFFIXES
 from sequoia_proc.jobs.tile import about_patches
 from sequoia_proc.raster import RGB
 from sequoia_proc.sources import Opened, Source, find_sources, open_all
@@ -78,7 +78,7 @@ def _from_store(folder: Path, scratch: Scratch | None = None) -> Samples:
     if not intact:
         raise InputError(f"{path} is missing or was changed. Run `sequoia-proc tile` again.")
     for column in ("flight", "capture"):
-        cells[column] = cells[column].str.replace(r"^'(?=[=+@-])", "", regex=True)
+        cells[column] = cells[column].str.replace(FORMULA_GUARD, "", regex=True)
     shape = store.pixels.shape[1:]
     file = PixelFile(folder / patch_store.PIXELS_NAME, store.offset, "<f4", shape, scratch)
     return Samples(

@@ -4,7 +4,7 @@ import math
 import shutil
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -26,6 +26,11 @@ class Look:
     @property
     def is_photo(self) -> bool:
         return self.bands == RGB
+
+    @property
+    def patch_side(self) -> int | None:
+        """What rasters must be cut to for this look; None for photos, which are resized."""
+        return None if self.is_photo else self.side
 
     def __str__(self) -> str:
         kind = f"{self.side} px patches of {', '.join(self.bands)}"
@@ -78,6 +83,12 @@ class Samples:
 
     def take(self, rows: Array) -> "Samples":
         return replace(self, table=self.table.iloc[rows].reset_index(drop=True))
+
+    def respelt(self, spelling: Callable[[str], str]) -> "Samples":
+        """The same samples, with each stage's name passed through `spelling` once."""
+        labels = self.table["stage"]
+        names = {name: spelling(name) for name in labels.unique()}
+        return replace(self, table=self.table.assign(stage=labels.map(names)))
 
     def spread(self, count: int) -> Array:
         """Up to `count` rows, evenly through the table."""

@@ -68,6 +68,12 @@ def coarsest_group(table: pd.DataFrame) -> str:
     return IMAGE
 
 
+def group_names(table: pd.DataFrame, group_by: str | None) -> tuple[str, pd.Series]:
+    """The column asked for or else the coarsest, and each sample's group in it."""
+    column = group_by or coarsest_group(table)
+    return column, image_keys(table) if column == IMAGE else table[column].astype(str)
+
+
 def make_split(
     table: pd.DataFrame,
     kind: SplitKind,
@@ -78,8 +84,7 @@ def make_split(
     cover: bool,
 ) -> Split:
     """At most `folds` folds. With `cover`, few enough for each to hold every stage."""
-    column = group_by or coarsest_group(table)
-    names = image_keys(table) if column == IMAGE else table[column].astype(str)
+    column, names = group_names(table, group_by)
     if (names == "").any():
         path = table["path"][names == ""].iloc[0]
         raise InputError(f"{path} has no {column}. Fill in that column, or choose another --group.")

@@ -14,6 +14,7 @@ from sequoia_proc.choices import Paths
 from sequoia_proc.errors import OutputError
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA_GUARD = r"^'(?=[=+@-])"  # what reading a table takes off again
 TIFF_SUFFIXES = (".tif", ".tiff")
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png")
 

@@ -15,6 +15,7 @@ from charset_normalizer import from_bytes
 from dateutil import parser
 
 from sequoia_proc.errors import InputError
+from sequoia_proc.files import FORMULA_GUARD
 
 MAX_BYTES = 100_000_000
 MAX_ROWS = 1_000_000
@@ -99,7 +100,7 @@ def _separator(path: Path, text: str, required: str) -> str:
 
 def _cell(text: str) -> str:
     """Without stray spaces, or the apostrophe that keeps a spreadsheet from running it."""
-    return re.sub(r"^'(?=[=+@-])", "", normalize("NFC", text).strip(" \t\r\n\xa0\ufeff\u200b\0"))
+    return re.sub(FORMULA_GUARD, "", normalize("NFC", text).strip(" \t\r\n\xa0\ufeff\u200b\0"))
 
 
 def parse_dates(texts: Iterable[str], source: str) -> dict[str, str]:

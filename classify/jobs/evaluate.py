@@ -25,7 +25,7 @@ from classify.metrics import Metrics
 from classify.model import answers_of, open_model, require_fit
 from classify.samples import Samples
 from classify.season import through_season
-from classify.splits import IMAGE, coarsest_group, image_keys
+from classify.splits import group_names, image_keys
 from classify.stages import Stages, bbch
 from sequoia_proc.arrays import Array
 from sequoia_proc.choices import PathLike, Paths
@@ -77,31 +77,27 @@ def _score_model(
 ) -> tuple[HeldOut, Stages, dict[str, Any]]:
     first = as_paths(data)[0]
     card = open_model(folder, first)
-    samples = load_labelled(data, settings, None if card.look.is_photo else card.look.side)
+    samples = load_labelled(data, settings, card.look.patch_side)
     if card.crop and "crop" in samples.table and samples.table["crop"].nunique() > 1:
         samples = selected(samples, {"crop": card.crop})
     require_fit(card, samples, folder, first)
-    labels = {name: card.stages.spelt_as_here(name) for name in samples.table["stage"].unique()}
-    samples = replace(samples, table=samples.table.assign(stage=samples.table["stage"].map(labels)))
-    column = (
-        require_column(samples, settings.group, "--group")
-        if settings.group
-        else coarsest_group(samples.table)
-    )
-    groups = image_keys(samples.table) if column == IMAGE else samples.table[column]
+    samples = samples.respelt(card.stages.spelt_as_here)
+    group = settings.group and require_column(samples, settings.group, "--group")
+    column, names = group_names(samples.table, group)
+    groups = names.to_numpy(str)
     notes = notes_on(samples, card.stages)
-    foreign = [name for name in labels.values() if name not in card.stages.names]
+    foreign = [name for name in samples.table["stage"].unique() if name not in card.stages.names]
     if foreign and not (card.stages.are_bbch and all(map(bbch, foreign))):
         notes.append(f"The model does not know {', '.join(foreign)}, so those count as wrong.")
     split = {
         "kind": "model",
         "group": column,
-        "optimistic": _overlap(samples, groups.to_numpy(str), folder),
+        "optimistic": _overlap(samples, groups, folder),
     }
     held = HeldOut(
         samples,
         answers_of(folder, card, samples),
-        groups.to_numpy(str),
+        groups,
         card.about["commonest_stage"],
     )
     about = {"network": card.network, "recipe": card.recipe, "seed": card.about["seed"]}

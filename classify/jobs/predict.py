@@ -11,7 +11,6 @@ from classify import season
 from classify.labels import find_table, require_column, with_columns
 from classify.loading import load
 from classify.model import (
-    CARD_NAME,
     DEMO_MODEL,
     ModelCard,
     answers_of,
@@ -109,12 +108,12 @@ def predict(
 
 def model_and_samples(folder: Path, data: Path) -> tuple[Path, ModelCard, Samples]:
     """With no model at hand, synthetic data gets the demo's model and real data gets none."""
-    if not (folder / CARD_NAME).exists() and folder == Path(DEFAULT_MODEL) and not folder.exists():
+    if folder == Path(DEFAULT_MODEL) and not folder.exists():
         samples = load(data, crop="full")
-        if is_synthetic(samples) and samples.look == read_card(DEMO_MODEL).look:
-            return DEMO_MODEL, read_card(DEMO_MODEL), samples
+        if is_synthetic(samples) and samples.look == (card := read_card(DEMO_MODEL)).look:
+            return DEMO_MODEL, card, samples
     card = open_model(folder, data)
-    samples = load(data, None if card.look.is_photo else card.look.side, "full")
+    samples = load(data, card.look.patch_side, "full")
     require_fit(card, samples, folder, data)
     return folder, card, samples
 

@@ -33,12 +33,8 @@ def load_labelled(data: Paths, settings: Settings, side: int | None = None) -> S
 
 def united(parts: list[Samples]) -> Samples:
     """Several sets as one, with one spelling for each stage."""
-    samples = joined(parts)
     first: dict[str, str] = {}
-    names = {
-        name: first.setdefault(stage_key(name), name) for name in samples.table["stage"].unique()
-    }
-    return replace(samples, table=samples.table.assign(stage=samples.table["stage"].map(names)))
+    return joined(parts).respelt(lambda name: first.setdefault(stage_key(name), name))
 
 
 def stages_of(samples: Samples, settings: Settings) -> Stages:

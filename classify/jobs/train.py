@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -86,8 +86,8 @@ def train(
     settings, output = Settings(**options), Path(output)
     _require_replaceable(output, overwrite)
     start = Path(from_model) if from_model else None
-    look = open_model(start, "DATA").look if start else None
-    samples = load_labelled(data, settings, look.side if look and not look.is_photo else None)
+    side = open_model(start, "DATA").look.patch_side if start else None
+    samples = load_labelled(data, settings, side)
     from classify.learning.loop import best_device
 
     crops = samples.table.get("crop")
@@ -140,8 +140,8 @@ def _stages(samples: Samples, settings: Settings, start: Path | None) -> tuple[S
         return samples, stages_of(samples, settings)
     card = open_model(start, "DATA")
     require_fit(card, samples, start, "the data")
-    labels = samples.table["stage"].map(card.stages.spelt_as_here)
-    samples = replace(samples, table=samples.table.assign(stage=labels))
+    samples = samples.respelt(card.stages.spelt_as_here)
+    labels = samples.table["stage"]
     if labels.isin(card.stages.names).all() and not settings.stages:
         return samples, card.stages
     return samples, Stages.of([*card.stages.names, *labels], settings.stages, {})

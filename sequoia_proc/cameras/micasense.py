@@ -1,7 +1,6 @@
 """MicaSense RedEdge and Altum tags to a `Frame`. The formulas are in docs/cameras.md."""
 
 import math
-import re
 from dataclasses import replace
 from statistics import fmean
 
@@ -87,7 +86,7 @@ def _response(tags: Tags) -> Response:
 def _sunshine(tags: Tags) -> Sunshine:
     is_dls2 = "DLS:HorizontalIrradiance" in tags
     to_si = optional(lambda: tags.positive("DLS:IrradianceScaleToSIUnits"))
-    firmware = tuple(map(int, re.findall(r"\d{1,4}", tags.text("Software", "99"))))
+    firmware = tags.firmware(default="99")
     angles = None  # the DLS 2 levels its own reading
     if not is_dls2:
         light = tags.positive("DLS:SpectralIrradiance") / _DIFFUSER_TRANSMISSION

@@ -2,7 +2,6 @@
 
 import base64
 import math
-import re
 from collections.abc import Mapping
 from datetime import datetime
 from functools import lru_cache
@@ -117,7 +116,7 @@ def _response(tags: Tags) -> Response:
 
 
 def _sunshine(tags: Tags, uptime_s: float) -> Sunshine | None:
-    firmware = tuple(map(int, re.findall(r"\d{1,4}", tags.text("Software", ""))))
+    firmware = tags.firmware()
     is_old = bool(firmware) and firmware < (1, 1)
     try:
         packed = base64.b64decode(tags.text("Camera:IrradianceList"))

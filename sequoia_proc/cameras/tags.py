@@ -94,6 +94,9 @@ class Tags:
             seconds=float(f"0.{digits}") if digits.isdecimal() else 0
         )
 
+    def firmware(self, default: str = "") -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d{1,4}", self.text("Software", default))))
+
     def camera(self) -> Camera:
         serial = self.text("BodySerialNumber", self.text("CameraSerialNumber", ""))
         return Camera(self.text("Make"), self.text("Model"), serial)
