@@ -98,6 +98,7 @@ def train(data: tuple[Path, ...], output: Path, **options: Any) -> None:
 @model_option
 @click.option("--by", metavar="COLUMN", default="flight", help="Also folder, or a table's column.")
 @series_option
+@click.option("--zones", type=PATH, help="Outlines; gives the stage of each zone on each date.")
 @labels_option
 @click.option("--pictures/--no-pictures", default=True, help="Draw the stages over each raster.")
 def predict(data: Path, output: Path, **options: Any) -> None:

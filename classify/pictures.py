@@ -45,8 +45,9 @@ def draw_stages(path: Path, patches: pd.DataFrame, side: int, stages: Stages) ->
     step = max(1, int(1000 * ratio))
     values = np.vstack([small.read(part)[-1] for part in windows(shape, (step, shape[1]))])
     grey = cv2.normalize(
-        np.nan_to_num(values.clip(-1, 2)), np.empty(0), 40, 255, cv2.NORM_MINMAX, cv2.CV_8U
+        np.nan_to_num(values.clip(-1, 2)), np.empty(0), 40, 220, cv2.NORM_MINMAX, cv2.CV_8U
     )
+    grey[np.isnan(values)] = 255  # dark would pass for unknown
     picture = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
     tint, palette = picture.copy(), np.vstack([[70, 70, 70], ordered_colours(len(stages.names))])
     corners = patches[["top", "left"]].to_numpy(float)

@@ -8,6 +8,8 @@ from .indices import INDICES as INDICES
 from .indices import compute_index as compute_index
 from .jobs.demo import demo as demo
 from .jobs.inspection import inspect as inspect
+from .jobs.mosaic import mosaic as mosaic
+from .jobs.plots import plots as plots
 from .jobs.process import index as index
 from .jobs.process import ndvi as ndvi
 from .jobs.process import reflectance as reflectance

@@ -2,8 +2,8 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import islice
@@ -12,6 +12,7 @@ from typing import TypeVar
 import cv2
 from threadpoolctl import ThreadpoolController
 
+from sequoia_proc.cluster import Pool, on_cluster
 from sequoia_proc.errors import FrameError
 from sequoia_proc.progress import progress
 
@@ -24,26 +25,24 @@ def run_batch(
     items: Sequence[Item],
     label: str | None = None,
     workers: int | None = None,
-) -> Iterator[Result | FrameError]:
+    scheduler: str | None = None,
+) -> Generator[Result | FrameError]:
     """Yield `work(item)` in order, or the `FrameError` that it raised. Other errors stop all.
 
     Workers are threads: the heavy calls release the interpreter's lock, nothing is copied
-    between processes, and callers need no `__main__` guard. Only a few items are under way at
-    once, so memory does not grow with their number.
+    between processes, and callers need no `__main__` guard. With `scheduler` they are those of a
+    Dask cluster. Only a few items are under way at once, so memory does not grow with their number.
     """
-    count = max(1, min(workers or os.cpu_count() or 1, len(items)))
-    with _libraries_on_one_thread(), progress(label, len(items)) as step:
-        pool = ThreadPoolExecutor(count)
-        try:
-            waiting = (pool.submit(partial(_surviving, work, item)) for item in items)
-            running: deque[Future[Result | FrameError]] = deque(islice(waiting, 3 * count))
-            while running:
-                result = running.popleft().result()
-                running.extend(islice(waiting, 1))
-                step()
-                yield result
-        finally:
-            pool.shutdown(cancel_futures=True)
+    task = partial(_surviving, work)
+    pool = on_cluster(task, scheduler) if scheduler and items else _on_threads(task, workers)
+    with pool as (submit, count), progress(label, len(items)) as step:
+        waiting = map(submit, items)
+        running = deque(islice(waiting, 3 * count))
+        while running:
+            result = running.popleft()()
+            running.extend(islice(waiting, 1))
+            step()
+            yield result
 
 
 def run_all(
@@ -64,15 +63,18 @@ def _surviving(work: Callable[[Item], Result], item: Item) -> Result | FrameErro
 
 
 @contextmanager
-def _libraries_on_one_thread() -> Iterator[None]:
-    """Their own threads would only compete with the workers."""
-    before = cv2.getNumThreads()
-    cv2.setNumThreads(1)
-    try:
-        with _thread_pools().limit(limits=1, user_api="blas"):
-            yield
-    finally:
-        cv2.setNumThreads(before)
+def _on_threads(
+    task: Callable[[Item], Result], workers: int | None
+) -> Iterator[Pool[Item, Result]]:
+    count, before = workers or os.cpu_count() or 1, cv2.getNumThreads()
+    threads = ThreadPoolExecutor(count)
+    cv2.setNumThreads(1)  # the libraries' own threads would only compete with the workers
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        try:
+            yield lambda item: threads.submit(task, item).result, count
+        finally:
+            threads.shutdown(cancel_futures=True)
+            cv2.setNumThreads(before)
 
 
 @cache

@@ -21,6 +21,7 @@ STUDY_CROP = "600x450"
 MAX_NO_DATA = 0.1
 LENS_BLUR_PX = 0.35
 SENSOR_NOISE = 0.01
+NDVI_COVER = 0.4
 
 _BAND_SPELLINGS = {name.replace("_", ""): name for name in BANDS} | {
     "gre": "green",

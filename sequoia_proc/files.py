@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from sequoia_proc.errors import OutputError
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 FORMULA_GUARD = r"^'(?=[=+@-])"  # what reading a table takes off again
+PARTIAL = ".partial"
 TIFF_SUFFIXES = (".tif", ".tiff")
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png")
 
@@ -22,6 +24,11 @@ PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png")
 def as_paths(paths: Paths) -> list[Path]:
     """One path or several, as a list."""
     return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(p) for p in paths]
+
+
+def file_name(text: str) -> str:
+    """Users' text as one part of a path, on any system."""
+    return re.sub(r'[<>:"|?*\\/\x00-\x1f]|^\.+|[. ]+$', "_", text)[:150] or "_"
 
 
 def visible_files(folder: Path, suffixes: Iterable[str]) -> Iterator[Path]:
@@ -35,21 +42,35 @@ def visible_files(folder: Path, suffixes: Iterable[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a hidden path to write to, which becomes `path` if the block ends well."""
-    partial = path.with_name(f".{uuid4().hex}.partial")
+def writing_to(path: Path) -> Iterator[None]:
+    """Turn a full disk or a locked file into a message that names `path`."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield partial
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        yield
     except OSError as error:
         raise OutputError(
             f"{path} cannot be written: {error.strerror or error}. Close it if it is open in "
             "another program, check the free space and your permissions, and run again."
         ) from error
+
+
+@contextmanager
+def scratch_file(path: Path) -> Iterator[Path]:
+    """Yield a hidden path beside `path`, for the block only."""
+    partial = path.with_name(f".{uuid4().hex}{PARTIAL}")
+    with writing_to(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a hidden path to write to, which becomes `path` if the block ends well."""
+    with scratch_file(path) as partial:
+        yield partial
+        partial.replace(path)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -1,13 +1,13 @@
 """`run.json`: what a command put into a folder, and so what it may later replace there."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from sequoia_proc.errors import InputError, OutputError
-from sequoia_proc.files import write_json
+from sequoia_proc.files import PARTIAL, write_json, writing_to
 from sequoia_proc.version import __version__
 
 RECORD_NAME = "run.json"
@@ -16,9 +16,9 @@ FORMAT_VERSION = 1
 Record = dict[str, Any]
 
 
-def read_record(folder: Path) -> Record | None:
+def read_record(folder: Path, name: str = RECORD_NAME) -> Record | None:
     """The folder's record, or None if no command of ours has written to it."""
-    path = folder / RECORD_NAME
+    path = folder / name
     try:
         record = json.loads(path.read_bytes())
     except (OSError, ValueError):
@@ -30,60 +30,103 @@ def read_record(folder: Path) -> Record | None:
     return record
 
 
-def require_free(folder: Path, product: str, files: Iterable[str]) -> Record | None:
+@contextmanager
+def locked(folder: Path, name: str = RECORD_NAME) -> Iterator[None]:
+    """Keep other runs out of a folder. The system lifts the lock if this one is killed."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(
+        folder.resolve() / f".{name.lstrip('.')}.lock", blocking=False, is_singleton=True
+    )
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise OutputError(
+                f"Another run is writing to {folder}. Wait for it to end, or choose another "
+                "folder with -o."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def require_free(
+    folder: Path, product: str, files: Iterable[str], name: str = RECORD_NAME
+) -> Record | None:
     """Fail unless these files can be written without harm. Returns the earlier record."""
-    earlier = read_record(folder)
+    earlier = read_record(folder, name)
     if earlier and earlier["product"] != product:
         raise OutputError(f"{folder} holds {earlier['product']}. Choose another folder with -o.")
-    owned = {RECORD_NAME, *earlier["files"]} if earlier else set()
-    for name in (RECORD_NAME, *files):
-        if name not in owned and (folder / name).exists():
+    owned = {name, *earlier["files"]} if earlier else set()
+    for own in (name, *files):
+        if not (path := folder / own).exists():
+            continue
+        if own not in owned:
             raise OutputError(
-                f"{folder / name} was not written by this program and would be replaced. "
-                "Move it, or choose another folder with -o."
+                f"{path} was not written by this program and would be replaced. "
+                "Move it, or choose another place with -o."
             )
+        with writing_to(path):  # Excel's lock on it shows now, not after the work
+            path.open("r+b").close()
     return earlier
 
 
 @contextmanager
 def recorded(
-    folder: Path, product: str, files: Iterable[str], details: Mapping[str, object]
+    folder: Path,
+    product: str,
+    files: Iterable[str],
+    details: Mapping[str, object],
+    keep: Collection[str] = (),
+    name: str = RECORD_NAME,
 ) -> Iterator[Record]:
     """Claim `files` in a folder for the block, which may add to the record that it is given.
 
-    The record is written first, so that a run that dies leaves files that the next one knows
-    to be its own, and is marked complete last.
+    The earlier run's files go, except those in `keep`. The record is written first, so that a run
+    that dies leaves files that the next one knows to be its own, and is marked complete last.
     """
-    planned = list(files)
-    earlier = require_free(folder, product, planned)
-    if earlier:
-        write_json(folder / RECORD_NAME, earlier | {"complete": False})
-        _remove(folder, earlier["files"])
-    record: Record = {
-        "software": "sequoia-proc",
-        "version": __version__,
-        "format_version": FORMAT_VERSION,
-        "product": product,
-        "complete": False,
-        **details,
-        "files": planned,
-    }
-    write_json(folder / RECORD_NAME, record)
-    yield record
-    written = [name for name in planned if (folder / name).exists()]
-    write_json(folder / RECORD_NAME, record | {"complete": True, "files": written})
+    planned = list(dict.fromkeys([*files, *sorted(keep)]))
+    with locked(folder, name):
+        earlier = require_free(folder, product, [own for own in planned if own not in keep], name)
+        if earlier:
+            write_json(folder / name, earlier | {"complete": False})
+            _remove(folder, [own for own in earlier["files"] if own not in keep])
+        record: Record = {
+            "software": "sequoia-proc",
+            "version": __version__,
+            "format_version": FORMAT_VERSION,
+            "product": product,
+            "complete": False,
+            **details,
+            "files": planned,
+        }
+        write_json(folder / name, record)
+        _remove_partial(folder, planned)
+        yield record
+        _remove_partial(folder, planned)  # those of a cluster's worker that died
+        written = [own for own in planned if (folder / own).exists()]
+        write_json(folder / name, record | {"complete": True, "files": written})
+
+
+def withdraw(folder: Path) -> None:
+    """Remove a run's results, and nothing else in its folder."""
+    if record := read_record(folder):
+        write_json(folder / RECORD_NAME, record | {"complete": False})
+        _remove(folder, [*record["files"], RECORD_NAME])
+
+
+def _remove_partial(folder: Path, names: Iterable[str]) -> None:
+    for part in {name.rpartition("/")[0] for name in names}:
+        _remove(folder / part, [path.name for path in (folder / part).glob(f".*{PARTIAL}")])
 
 
 def _remove(folder: Path, names: Iterable[str]) -> None:
     root = folder.resolve()
     for name in names:
         path = root / name
-        if not path.parent.resolve().is_relative_to(root):  # an edited record reaches no further
-            continue
-        try:
-            path.unlink(missing_ok=True)
-        except OSError as error:
-            raise OutputError(
-                f"{path} cannot be replaced: {error.strerror}. Close it in the program that has "
-                "it open, and run again."
-            ) from error
+        if path.parent.resolve().is_relative_to(root):  # an edited record reaches no further
+            with writing_to(path):
+                path.unlink(missing_ok=True)

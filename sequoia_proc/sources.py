@@ -1,5 +1,6 @@
 """Finding the finished rasters and photos under a path, ours and other programs'."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +12,8 @@ from sequoia_proc.files import PHOTO_SUFFIXES, TIFF_SUFFIXES, visible_files
 from sequoia_proc.raster import Decoding, Layer, open_raster
 from sequoia_proc.raster.reading import AS_TAGGED
 from sequoia_proc.records import read_record
+
+MAPS = "maps"
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,20 @@ def open_all(
     return opened, faults
 
 
+def by_flight(images: Sequence[Opened]) -> list[list[Opened]]:
+    """Images that belong together: two folders can each hold a flight of one name."""
+    flights = defaultdict(list)
+    for image in images:
+        flights[image.source.path.parent, image.flight, image.layer.bands].append(image)
+    return list(flights.values())
+
+
 def find_sources(
-    source: Path, suffixes: Sequence[str] = TIFF_SUFFIXES, *, skip: Sequence[Path] = ()
+    source: Path,
+    suffixes: Sequence[str] = TIFF_SUFFIXES,
+    *,
+    skip: Sequence[Path] = (),
+    stage_maps: bool = False,
 ) -> list[Source]:
     """The images at or under `source`. In our own folders, only those of a finished run count."""
     if not source.exists():
@@ -80,11 +95,13 @@ def find_sources(
         if any(folder.is_relative_to(place) for place in skipped):
             return set()
         above = (read_record(up) or {} for up in folder.parents if up.is_relative_to(root))
-        if any(record.get("product") == "predictions" for record in above):  # its pictures
+        if not stage_maps and any(record.get("product") == "predictions" for record in above):
             return set()
         record = read_record(folder)
         if record and not record["complete"]:
             raise InputError(f"The run that wrote {folder} did not finish. Run it again first.")
+        if record and record["product"] == MAPS:  # without their previews
+            return {name for name in record["files"] if name.endswith(TIFF_SUFFIXES)}
         return set(record["files"]) if record else None
 
     found = [

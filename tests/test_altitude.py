@@ -94,7 +94,7 @@ def test_optical_goes_back_to_the_raw_frames_even_after_a_move(card):
     shutil.rmtree("moved/card")
     assert (
         "Only the index"
-        in sequoia_proc.simulate_altitude("moved/ndvi", to=90, method="optical").notes[0]
+        in sequoia_proc.simulate_altitude("moved/ndvi", to=80, method="optical").notes[0]
     )
 
 

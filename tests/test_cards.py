@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+import tifffile
 from support import edit_tags, small_flight, table
 
 import sequoia_proc
 from sequoia_proc import InputError, OutputError, read_raster
-from sequoia_proc.synthetic.route import Pose
+from sequoia_proc.radiometry.panel_settings import parse_targets
+from sequoia_proc.resume import stamps
+from sequoia_proc.synthetic.route import Pose, survey_lines
 
 ONE = [Pose(60, 3, 2, 30)]
 
@@ -123,3 +126,86 @@ def test_impossible_numbers_in_tags_give_a_message(pattern, replacement, run):
     card = small_flight(ONE).write(Path("card"))
     edit_tags(next(card.glob("*_RED.TIF")), pattern, replacement)
     run("ndvi", card, status=1)
+
+
+def test_several_days_and_cameras_in_one_dcim():
+    for number, (day, serial) in enumerate([(9, "A"), (9, "B"), (10, "A")]):
+        flight = small_flight(ONE, {"serial": serial}, start=datetime(2024, 7, day, 1))
+        flight.write(Path(f"DCIM/{number:04d}"))
+    flights = sequoia_proc.ndvi("DCIM").flights
+    assert [f.name for f in flights] == ["2024-07-09", "2024-07-09_0101", "2024-07-10"]
+    assert all(f.counts == {"ok": 1} for f in flights)
+
+
+def test_a_file_saved_again_without_tags(card, run):
+    (victim,) = card.glob("*_0001_NIR.TIF")
+    tifffile.imwrite(victim, tifffile.imread(victim))
+    assert f"{victim.name} has no camera tags" in run("ndvi", card, status=3)
+    assert len(list(Path("ndvi").glob("*/*.tif"))) == 2
+
+
+def test_a_sound_copy_stands_in_for_a_broken_one(card):
+    shutil.copytree(card, card / "a copy")
+    (victim,) = card.glob("*_0001_NIR.TIF")
+    victim.write_bytes(victim.read_bytes()[:5000])
+    assert sequoia_proc.ndvi(card).flights[0].counts == {"ok": 3}
+
+
+def test_a_first_fix_and_a_reboot_in_mid_flight():
+    first = small_flight(survey_lines(60), gps_from_s=62)
+    later = small_flight(survey_lines(-150), gps_from_s=-149, start=datetime(2024, 7, 9, 1, 40))
+    first.write(Path("DCIM/0001")), later.write(Path("DCIM/0002"))
+    assert len(list(Path("DCIM").glob("*/IMG_700101_*NIR.TIF"))) == 3
+    (flight,) = sequoia_proc.ndvi("DCIM").flights
+    times = [row["time"][11:21] for row in table(flight.folder / "captures.csv")]
+    assert times == [
+        "01:31:00.0",
+        "01:31:01.5",
+        "01:31:03.0",
+        "01:37:30.0",
+        "01:37:31.5",
+        "01:37:33.0",
+    ]
+    assert (flight.name, flight.counts) == ("2024-07-09", {"ok": 6})
+
+
+def test_a_clock_that_was_never_set_gives_no_false_date(run):
+    card = small_flight(gps_from_s=np.inf).write(Path("card"))
+    (flight,) = sequoia_proc.ndvi(card).flights
+    assert flight.name == "undated"
+    assert read_raster(next(flight.folder.glob("*.tif"))).provenance.date is None
+    assert "reflectance --per-band" in run("mosaic", status=1)
+
+
+def test_captures_without_sunshine_records_are_not_guessed(card, run):
+    small_flight([Pose(200, 3, 2, 30)], {"sunshine": None}, seed=1).write(card)
+    assert "no sunshine record" in run("ndvi", card, status=3)
+    assert [r["status"] for r in table("ndvi/2024-07-09/captures.csv")] == [*["ok"] * 3, "failed"]
+
+
+def test_input_is_only_read(card, run):
+    before = stamps([card, *card.iterdir()])
+    for path in (*card.iterdir(), card):
+        path.chmod(0o555)
+    run("ndvi", card)
+    assert stamps([card, *card.iterdir()]) == before
+    for path in (card, *card.iterdir()):
+        path.chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("band,reflectance\nred,0.73\nnir,0.68\n", None),
+        ("\ufeffPanel 7;\r\n\r\nBand; Reflectance \r\nRED;0,73\r\n;\r\nNIR; 68 %\r\n", None),
+        ("band;reflectance\nred;73\nnir;68\n", "looks like a percentage"),
+        ("band,reflectance\nred,0,73\n", "line 2"),
+    ],
+)
+def test_panel_values_from_a_spreadsheet(text, outcome):
+    Path("Panel.CSV").write_text(text, encoding="utf-8", newline="")
+    if outcome:
+        with pytest.raises(InputError, match=outcome):
+            parse_targets("Panel.CSV", "")
+    else:
+        assert parse_targets("Panel.CSV", "") == [{"red": 0.73, "nir": 0.68}]

@@ -16,7 +16,7 @@ from test_calibration import ALOFT, level
 
 import sequoia_proc
 from sequoia_proc import CalibrationError, read_frame, read_pixels, read_raster
-from sequoia_proc.flight.card import read_card
+from sequoia_proc.flight.card import find_frames, read_card
 from sequoia_proc.jobs import panel_search
 from sequoia_proc.radiometry.panel_finder import qr_reflectance
 from sequoia_proc.radiometry.sensor import radiance
@@ -66,7 +66,9 @@ def test_a_square_roof_seen_from_the_air_is_no_panel():
     for values in roof.bands.values():
         values[450:510, 530:590] = 0.7
     replace(flight, scene=roof).write(Path("card"))
-    assert panel_search._look(read_card("card").captures[0])[2]  # it does look like one
+    assert panel_search._look(read_card(find_frames("card")).captures[0])[
+        2
+    ]  # it does look like one
     assert sequoia_proc.inspect("card").flights[0].panel_captures == []
 
 
@@ -154,7 +156,9 @@ def test_the_real_panel_is_found_without_its_tags_and_its_code(found_by, paint):
 def test_no_real_aerial_frame_is_taken_for_a_panel(monkeypatch):
     for folder in ("sequoia-fields", "sequoia-forest", "rededge-panel"):
         captures = [
-            capture for capture in read_card(DATA / folder).captures if not capture.is_panel
+            capture
+            for capture in read_card(find_frames(DATA / folder)).captures
+            if not capture.is_panel
         ]
         monkeypatch.setattr(panel_search, "_suspects", list)
         assert not any(capture.is_panel for capture in panel_search.with_panels_found(captures))

@@ -31,7 +31,7 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.choices import PathLike, Paths
 from sequoia_proc.errors import InputError
 from sequoia_proc.files import as_paths
-from sequoia_proc.records import recorded, require_free
+from sequoia_proc.records import locked, recorded, require_free
 from sequoia_proc.tables import read_table
 
 PRODUCT = "an evaluation"
@@ -128,7 +128,8 @@ def _cross_validate(
     stages = stages_of(samples, settings)
     trainer = trainer_for(samples, stages, settings, output)
     split = split_of(samples, settings, folds, cover=False)
-    held, _ = cross_validate(samples, split, trainer, settings.seed, range(split.folds))
+    with locked(output):
+        held, _ = cross_validate(samples, split, trainer, settings.seed, range(split.folds))
     return (
         held,
         stages,

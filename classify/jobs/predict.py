@@ -1,6 +1,5 @@
 """`predict`: the stage of every patch or photo, and of every image and flight."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,12 +23,16 @@ from classify.pictures import draw_stages, write_stage_map
 from classify.predictions import TABLE_NAME, prediction_table, summarised, write_frame
 from classify.samples import Samples
 from classify.splits import image_keys
+from classify.zones import ZONE, ZONES_NAME, Zones
 from sequoia_proc.batch import run_batch
 from sequoia_proc.choices import PathLike
 from sequoia_proc.errors import FrameError
-from sequoia_proc.records import recorded
+from sequoia_proc.files import file_name
+from sequoia_proc.mapping.boundaries import read_boundaries
+from sequoia_proc.records import recorded, require_free
 from sequoia_proc.tables import column_name, read_table
 
+PRODUCT = "predictions"
 SUMMARY_NAME = "summary.csv"
 _NOTABLE_SHARE = 0.15
 DEFAULT_MODEL = "model"
@@ -54,28 +57,40 @@ def predict(
     model: PathLike = DEFAULT_MODEL,
     by: str = "flight",
     series: str | None = None,
+    zones: PathLike | None = None,
     labels: PathLike | None = None,
     pictures: bool = True,
 ) -> PredictResult:
     """Predict without PyTorch. `by` is `flight`, `folder` or a column, also of a labels table."""
     data, output = Path(data), Path(output)
+    require_free(output, PRODUCT, [TABLE_NAME, SUMMARY_NAME])
+    outlines = read_boundaries(Path(zones)) if zones else None
     folder, card, samples = model_and_samples(Path(model), data)
+    zoned = outlines and Zones.of(samples, outlines)
+    samples = zoned.marked(samples) if zoned else samples
     for column in (by, series):
         if column not in ("folder", None) and column_name(str(column)) not in samples.table:
             samples = _with_table(samples, data, Path(labels) if labels else None, str(column))
     grouping, answers = _grouping(samples, by), answers_of(folder, card, samples)
     if series:
         series = require_column(samples, series, "--series")
-        smoothed = season.through_season(answers.probabilities, samples.table, series, card.stages)
+        # What lies outside every zone is in no series, and keeps its own answer.
+        followed = (samples.table[series] != "").to_numpy() | (series != ZONE or not zoned)
+        smoothed = answers.probabilities.astype(float)
+        smoothed[followed] = season.through_season(
+            smoothed[followed], samples.table[followed], series, card.stages
+        )
         answers = replace(answers, probabilities=smoothed)
     table, why = prediction_table(samples, answers, card.stages), differences(card, samples.table)
+    if zoned:
+        table[ZONE] = samples.table[ZONE]
     levels = [("image", [table["path"]]), (column_name(by), [grouping])]
     summary = pd.concat(
         [summarised(table, card.stages, *level, why) for level in levels], ignore_index=True
     )
     rasters = _rasters(table) if pictures else {}
     names = [f"{stem}{suffix}" for stem in rasters for suffix in (".jpg", ".tif")]
-    names += [season.ENTRIES_NAME, season.PAGE_NAME]
+    names += [season.ENTRIES_NAME, season.PAGE_NAME] * bool(series) + [ZONES_NAME] * bool(zones)
     notes = list(samples.notes)
     if (unknown := 1 - answers.familiar.mean()) > _NOTABLE_SHARE:
         cause = why[~answers.familiar].max() or "another crop, height or camera, perhaps"
@@ -89,14 +104,17 @@ def predict(
         write_stage_map(output / f"{stem}.tif", rasters[stem], card.look.side, card.stages)
 
     details = {"data": data.resolve(), "model": folder.resolve(), "stages": card.stages.names}
-    with recorded(output, "predictions", [TABLE_NAME, SUMMARY_NAME, *names], details):
+    with recorded(output, PRODUCT, [TABLE_NAME, SUMMARY_NAME, *names], details):
         write_frame(output / TABLE_NAME, table)
         write_frame(output / SUMMARY_NAME, summary)
+        if zoned:
+            write_frame(output / ZONES_NAME, zoned.summary(table, card.stages, why))
         if series:
-            entries = season.stage_entries(table, samples.table[series])
+            followed_table, names_of = table[followed], samples.table[series][followed]
+            entries = season.stage_entries(followed_table, names_of)
             write_frame(output / season.ENTRIES_NAME, entries)
             season.write_season_page(
-                output / season.PAGE_NAME, table, samples.table[series], entries, card.stages
+                output / season.PAGE_NAME, followed_table, names_of, entries, card.stages
             )
         faults = [f for f in run_batch(draw, list(rasters), "Drawing") if isinstance(f, FrameError)]
     if faults:
@@ -140,7 +158,7 @@ def _rasters(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
     for _, patches in table[columns].groupby("path", sort=False):
         if len(patches) > 1:
             key = image_keys(patches[:1]).iloc[0]
-            parts = [re.sub(r'[<>:"|?*\\]|^\.+', "_", part) for part in key.split("/") if part]
+            parts = [file_name(part) for part in key.split("/") if part]
             stem = "/".join(["pictures", *dict.fromkeys(parts)])
             found[stem if stem not in found else f"{stem}-{len(found)}"] = patches
     return found

@@ -44,7 +44,7 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.choices import PathLike, Paths
 from sequoia_proc.errors import InputError, OutputError
 from sequoia_proc.files import whole_file, write_json, write_text
-from sequoia_proc.records import read_record, recorded, require_free
+from sequoia_proc.records import locked, read_record, recorded, require_free
 
 if TYPE_CHECKING:
     from classify.learning.networks import Classifier
@@ -110,10 +110,11 @@ def train(
     finished = {f: read_metrics(f) for f in plans if resumed and not overwrite and _has_model(f)}
     for folder in plans.keys() - finished.keys():
         _require_replaceable(folder, overwrite)
-    models = {
-        f: finished.get(f) or _train_one(own, crop, f, settings, start)
-        for f, (own, crop) in plans.items()
-    }
+    with locked(output):
+        models = {
+            f: finished.get(f) or _train_one(own, crop, f, settings, start)
+            for f, (own, crop) in plans.items()
+        }
     return TrainResult(len(samples), best_device().type, models, samples.left_out)
 
 

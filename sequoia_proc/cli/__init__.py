@@ -2,7 +2,7 @@
 
 import click
 
-from sequoia_proc.cli import demo, flights, inspection, rasters
+from sequoia_proc.cli import demo, flights, inspection, maps, rasters
 from sequoia_proc.cli.shell import Program
 from sequoia_proc.version import __version__
 
@@ -26,5 +26,7 @@ for command in (
     flights.reflectance,
     rasters.simulate_altitude,
     rasters.tile,
+    maps.mosaic,
+    maps.plots,
 ):
     main.add_command(command)

@@ -6,6 +6,7 @@ import click
 
 import sequoia_proc
 from sequoia_proc.cli.flights import describe_run
+from sequoia_proc.cli.maps import describe_maps, describe_plots
 from sequoia_proc.cli.rasters import describe_tiles
 from sequoia_proc.cli.shell import finish, output_option, quoted
 
@@ -24,4 +25,7 @@ def demo(output: Path, seed: int) -> None:
     click.echo(f"Wrote a synthetic season of raw Sequoia frames to {output / 'flight_dir'}")
     describe_run(result.ndvi)
     describe_tiles(result.patches)
+    describe_maps(result.maps)
+    click.echo(f"Wrote a map of growth stages for each date to {result.stage_maps}")
+    describe_plots(result.plots)
     finish(f"cd {quoted(output)}, then sequoia-proc ndvi flight_dir/")

@@ -11,13 +11,13 @@ import sequoia_proc
 from sequoia_proc.choices import BlackLevel, CalibrationMode
 from sequoia_proc.cli.shell import (
     PATH,
+    batch_options,
     combined,
     compress_option,
     counted,
     finish,
     output_option,
     quoted,
-    workers_option,
 )
 from sequoia_proc.indices import INDICES
 from sequoia_proc.jobs.options import Settings
@@ -55,7 +55,7 @@ calibration_options = combined(
         "--panel-reflectance",
         metavar="BAND=VALUE,...",
         multiple=True,
-        help="Such as red=0.73,nir=0.68, or one value for all bands. Repeat it for each target.",
+        help="Such as red=0.73,nir=0.68, one value for all, or a CSV file. Once for each target.",
     ),
     click.option(
         "--calibration-from", type=PATH, help="Use the saved calibration of an earlier flight."
@@ -98,7 +98,7 @@ processing_options = combined(
     ),
     click.option("--keep-all", is_flag=True, help="Keep captures of poor quality too."),
     compress_option,
-    workers_option,
+    batch_options,
 )
 
 
@@ -176,10 +176,10 @@ def _close(result: RunResult, following: str | None = None) -> None:
     describe_run(result)
     notes = [*result.notes, *(note for flight in result.flights for note in flight.notes)]
     failures = [reason for flight in result.flights for reason in flight.failures]
+    source = "" if result.output == Path("ndvi") else f" {quoted(result.output)}"
     finish(
         following
-        or "sequoia-proc tile"
-        + ("" if result.output == Path("ndvi") else f" {quoted(result.output)}"),
+        or f"sequoia-proc mosaic{source} for a map, or sequoia-proc tile{source} for patches",
         notes,
         [*result.left_out, *failures],
     )

@@ -11,13 +11,13 @@ import sequoia_proc
 from sequoia_proc import choices
 from sequoia_proc.cli.shell import (
     PATH,
+    batch_options,
     combined,
     compress_option,
     counted,
     finish,
     output_option,
     quoted,
-    workers_option,
 )
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ decoding_options = combined(
 )
 @decoding_options
 @compress_option
-@workers_option
+@batch_options
 def simulate_altitude(source: Path, output: Path | None, **options: Any) -> None:
     """Show rasters or photos as from higher up.
 
@@ -106,7 +106,7 @@ def simulate_altitude(source: Path, output: Path | None, **options: Any) -> None
 @click.option("--seed", type=int, default=0, help="For --sample.")
 @click.option("--files", is_flag=True, help="Also write one TIFF per patch.")
 @decoding_options
-@workers_option
+@batch_options
 def tile(source: Path, output: Path | None, **options: Any) -> None:
     """Cut rasters into 50 x 50 patches.
 

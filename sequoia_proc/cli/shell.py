@@ -31,9 +31,8 @@ class Program(click.Group):
         return list(self.commands)  # in the order of the work, not of the alphabet
 
     def invoke(self, ctx: click.Context) -> Any:
-        # These libraries log what our own messages already say about a damaged file.
-        for name in ("tifffile", "exifread"):
-            logging.getLogger(name).setLevel(logging.CRITICAL)
+        # It logs what our own messages already say about a damaged file.
+        logging.getLogger("tifffile").setLevel(logging.CRITICAL)
         if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash an old console
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
@@ -41,6 +40,17 @@ class Program(click.Group):
                 return super().invoke(ctx)
         except InputError as error:
             raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            raise click.ClickException(
+                "The memory ran out. Close other programs or give --workers 1, and run again."
+            ) from error
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            raise click.ClickException(
+                f"{error.filename or 'A file'} cannot be used: {error.strerror or error}. Check "
+                "your permissions and the free space, also in the temporary folder, and run again."
+            ) from error
 
 
 def combined(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -72,6 +82,10 @@ compress_option = click.option(
 )
 workers_option = click.option(
     "--workers", type=click.IntRange(min=1), show_default="all cores", help="Images at a time."
+)
+batch_options = combined(
+    workers_option,
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead."),
 )
 
 

@@ -76,13 +76,9 @@ def find_frames(sources: Paths) -> list[Path]:
     return list(found)
 
 
-def read_card(sources: Paths, panels: Paths = (), found: Sequence[Path] = ()) -> Card:
-    """Read the tags of all frames. Captures with a file in `panels` count as panel captures.
-
-    `found` is `find_frames(sources)`, if the caller has it already.
-    """
-    in_sources = dict.fromkeys(found or find_frames(sources))
-    panel_files = set(find_frames(panels))
+def read_card(files: Sequence[Path], panels: Sequence[Path] = ()) -> Card:
+    """Read the tags of all frames. Captures with a file in `panels` count as panel captures."""
+    in_sources, panel_files = dict.fromkeys(files), set(panels)
     paths = in_sources | dict.fromkeys(_beside(panel_files))
     frames, faults = read_frames(paths)
     damaged = {
@@ -94,9 +90,7 @@ def read_card(sources: Paths, panels: Paths = (), found: Sequence[Path] = ()) ->
     frames = [f for f in frames if f.path in in_sources or f.capture_id in named]
     damaged = {p: why for p, why in damaged.items() if p in in_sources or p in panel_files}
     if not frames:
-        where = ", ".join(map(str, as_paths(sources)))
-        cause = str(next(iter(faults.values()), "Give the folder with the camera's TIFF files."))
-        raise InputError(f"{where} holds no raw multispectral frames. {cause}")
+        raise InputError(f"There are no raw multispectral frames. {faults[files[0]]}")
     captures, copies = _group(frames, named)
     captures, unreadable = _assign_faults(captures, damaged)
     notes = sorted({note for frame in frames for note in frame.notes})

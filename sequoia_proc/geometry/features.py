@@ -33,7 +33,7 @@ def find_features(image: Array, width: int, count: int) -> Features:
     keypoints, descriptors = cv2.SIFT.create(count).detectAndCompute(grey.astype(np.uint8), None)
     points = np.reshape([keypoint.pt for keypoint in keypoints], (-1, 2))
     scale = np.divide(image.shape[::-1], size)
-    found = descriptors if len(points) else np.empty((0, 128), np.float32)
+    found = (descriptors if len(points) else np.empty((0, 128))).astype(np.uint8)
     return Features((points + 0.25) * scale - 0.5, found)  # SIFT's doubling adds a quarter pixel
 
 
@@ -43,9 +43,10 @@ def tie_points(
     """Matching points of both frames and the homography between them, or None."""
     if min(len(first.points), len(second.points)) < MIN_TIES:
         return None
-    likeness = first.descriptors @ second.descriptors.T  # all descriptors have the same length
+    ours, theirs = first.descriptors.astype(np.float32), second.descriptors.astype(np.float32)
+    likeness = ours @ theirs.T  # all descriptors have the same length
     each, best = np.arange(len(likeness)), likeness.argmax(1)
-    norms = np.square(first.descriptors).sum(1), np.square(second.descriptors).sum(1)
+    norms = np.square(ours).sum(1), np.square(theirs).sum(1)
     nearest = norms[0] + norms[1][best] - 2 * likeness[each, best]
     likeness[each, best] = 0
     runner_up = likeness.argmax(1)

@@ -16,7 +16,8 @@ from sequoia_proc.geometry.warp import Grid, View
 from sequoia_proc.indices import INDICES
 from sequoia_proc.pipeline import Rig, register, sensor_images
 from sequoia_proc.raster import Layer, Raster, open_raster
-from sequoia_proc.records import Record, read_record
+from sequoia_proc.records import RECORD_NAME, Record, read_record
+from sequoia_proc.resume import stamps
 from sequoia_proc.sources import Opened
 
 _STACK_FOLDERS = ("reflectance", "bands")
@@ -28,7 +29,6 @@ class BandFinder:
 
     def __init__(self, stacks: Path | None) -> None:
         self._stacks = stacks
-        self._record = lru_cache(4)(read_record)
 
     def find(self, image: Opened) -> Layer | None:
         """Bands that give this very raster again, or None."""
@@ -50,10 +50,15 @@ class BandFinder:
         for place in filter(Path.is_file, places):
             with suppress(FrameError):
                 yield open_raster(place)
-        record = self._record(path.parent)
+        record = _record(path.parent, *stamps([path.parent / RECORD_NAME]))
         if record and path.stem in record.get("captures", {}):
             with suppress(FrameError):
                 yield Layer.of(_from_raw(record, path))
+
+
+@lru_cache(4)
+def _record(folder: Path, *_stamp: object) -> Record | None:
+    return read_record(folder)
 
 
 def _from_raw(record: Record, raster: Path) -> Raster:

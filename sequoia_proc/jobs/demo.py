@@ -1,16 +1,21 @@
 """`demo`: a small synthetic season, and the whole job run on it."""
 
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from sequoia_proc.choices import PathLike
+from sequoia_proc.errors import InputError
 from sequoia_proc.files import write_csv
+from sequoia_proc.jobs.mosaic import MosaicResult, mosaic
+from sequoia_proc.jobs.plots import PlotsResult, plots
 from sequoia_proc.jobs.process import RunResult, ndvi
 from sequoia_proc.jobs.tile import TileResult, tile
 from sequoia_proc.records import recorded
 from sequoia_proc.synthetic.season import Season
 
-CARD = "flight_dir"
+CARD, OUTLINES, STAGE_MAPS = "flight_dir", "plots.geojson", "stages"
 
 
 @dataclass(frozen=True)
@@ -18,17 +23,34 @@ class DemoResult:
     folder: Path
     ndvi: RunResult
     patches: TileResult
+    maps: MosaicResult
+    plots: PlotsResult
+    stage_maps: Path
 
 
 def demo(output: PathLike = "demo", *, seed: int = 0) -> DemoResult:
     """Write a season of raw Sequoia frames to `output/flight_dir`, and process it in `output`."""
     folder, season = Path(output), Season(seed)
-    files = [f"{CARD}/{name}" for name in season.file_names()]
+    files = [OUTLINES, *(f"{CARD}/{name}" for name in season.file_names())]
     with recorded(folder, "demo", files, {"seed": seed}):
         season.write(folder / CARD)
+        season.write_plots(folder / OUTLINES)
     frames = ndvi(folder / CARD, folder / "ndvi")
     patches = tile(frames.output, folder / "patches")
     if not (labels := patches.output / "labels.csv").exists():
         rows = [{"flight": name, "stage": stage} for name, stage in season.stages().items()]
         write_csv(labels, ("flight", "stage"), rows)
-    return DemoResult(folder, frames, patches)
+    maps = mosaic(frames.output, folder / "maps")
+    stages = _stage_maps(maps.output, folder / STAGE_MAPS)
+    table = plots([maps.output, stages], folder / OUTLINES, folder / "plots.csv")
+    return DemoResult(folder, frames, patches, maps, table, stages)
+
+
+def _stage_maps(maps: Path, output: Path) -> Path:
+    """By the other program, as a user would run it: this package does not import that one."""
+    command = [sys.executable, "-m", "classify", "predict", ".", "-o", str(output.resolve())]
+    # In the maps' folder, no model of the user's can stand in for the demo's.
+    done = subprocess.run(command, cwd=maps, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise InputError(done.stderr.strip().removeprefix("Error: "))
+    return output / "pictures"

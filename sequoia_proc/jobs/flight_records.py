@@ -17,7 +17,7 @@ from sequoia_proc.jobs.plan import Plan, Row, Task, time_text
 from sequoia_proc.radiometry import coefficients
 from sequoia_proc.radiometry.calibration import Calibration
 from sequoia_proc.radiometry.panel import PanelReading
-from sequoia_proc.records import Record, read_record
+from sequoia_proc.records import RECORD_NAME, Record, read_record, withdraw
 from sequoia_proc.report.flight import PAGE_NAME
 
 CAPTURES_TABLE = "captures.csv"
@@ -75,6 +75,18 @@ def flight_folder(output: Path, flight: Flight, taken: set[Path]) -> Path:
         if same_camera and 2 * len(ids & earlier) > len(earlier):
             break
     return folder
+
+
+def withdraw_superseded(
+    output: Path, product: str, covered: set[str], results: Sequence[FlightResult]
+) -> None:
+    """Remove earlier results all of whose captures now belong to other flights, as when a card
+    was first run half copied. Later commands would count them twice."""
+    current = {result.folder for result in results}
+    for folder in [path.parent for path in output.glob(f"*/{RECORD_NAME}")]:
+        record = folder not in current and read_record(folder)
+        if record and record["product"] == product and covered.issuperset(record["capture_ids"]):
+            withdraw(folder)
 
 
 def capture_row(capture: Capture) -> Row:

@@ -10,7 +10,7 @@ from sequoia_proc.flight.outings import Flight
 from sequoia_proc.jobs.options import FlightOptions, Settings
 from sequoia_proc.jobs.plan import time_text
 from sequoia_proc.jobs.planning import calibrate_for
-from sequoia_proc.jobs.survey import survey
+from sequoia_proc.jobs.survey import find_inputs, survey
 from sequoia_proc.radiometry.panel_settings import PanelSettings
 
 _MODES: tuple[CalibrationMode, ...] = ("panel+sun", "panel", "sun", "none")
@@ -49,7 +49,7 @@ class Inspection:
 def inspect(flights: Paths, **options: Unpack[FlightOptions]) -> Inspection:
     """Describe the flights in one or more folders, as `ndvi` would see them with these options."""
     settings = Settings(**options)
-    found = survey(flights, settings.panel_settings(), settings.height)
+    found = survey(find_inputs(flights, settings.panel_settings()), settings.height)
     described: list[FlightInfo] = []
     for flight, panel in found.flights:
         name = next(n for n in flight.names() if all(n != other.name for other in described))

@@ -31,6 +31,7 @@ class FlightOptions(TypedDict, total=False):
     keep_all: bool
     compress: bool
     workers: int | None
+    scheduler: str | None
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Settings:
     keep_all: bool = False
     compress: bool = False
     workers: int | None = None
+    scheduler: str | None = None
 
     def __post_init__(self) -> None:
         for name, choices in (("calibration", CalibrationMode), ("black_level", BlackLevel)):
@@ -66,4 +68,4 @@ class Settings:
         )
 
     def affecting_results(self) -> Mapping[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "workers"}
+        return {k: v for k, v in vars(self).items() if k not in ("workers", "scheduler")}

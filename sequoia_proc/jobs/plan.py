@@ -1,11 +1,12 @@
 """Everything that is decided once per flight, and the work that is left for each capture."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import cv2
 import numpy as np
+import tifffile
 
 from sequoia_proc import quality
 from sequoia_proc.arrays import Array
@@ -22,6 +23,7 @@ from sequoia_proc.quality import Measures
 from sequoia_proc.radiometry.calibration import Scale
 from sequoia_proc.radiometry.sensor import radiance
 from sequoia_proc.raster import Provenance, Raster, write_raster
+from sequoia_proc.resume import stamps, step_key
 
 STACK = "reflectance"
 PER_BAND = "per-band reflectance"
@@ -67,6 +69,29 @@ class Plan:
         return (
             [f"{name}_{b}.tif" for b in task.lines] if self.product == PER_BAND else [f"{name}.tif"]
         )
+
+    def keys(self, tasks: Sequence[Task]) -> list[str]:
+        """For each task, a name that changes with anything that its result depends on."""
+        rig, settings = self.rig, self.settings
+        shared = step_key(
+            (self.product, self.folder.name, self.calibration, self.scale, self.height),
+            (self.typical, settings.black_level, settings.keep_all, settings.compress),
+            (rig.grid, rig.near, [(view.optics, view.correction) for view in rig.views.values()]),
+        )
+        return [
+            step_key(
+                (shared, task.capture.name, task.capture.time, task.lines, task.known),
+                stamps(frame.path for frame in task.capture.frames.values()),
+            )
+            for task in tasks
+        ]
+
+    def recall(self, task: Task, row: Row) -> Outcome:
+        """The outcome of a task that an earlier run has done."""
+        if not (task.pictured and row["status"] == "ok"):
+            return Outcome(row)
+        pixels = tifffile.imread(self.folder / self.files(task)[-1])
+        return Outcome(row, _thumbnail(pixels[-1] if pixels.ndim == 3 else pixels))
 
     def run(self, task: Task) -> Outcome:
         """Check, process and store one capture. Each check comes as early as it can."""
@@ -114,10 +139,7 @@ class Plan:
             "median": round(float(np.median(valid)), 4) if valid.size else None,
             **_cells(measures),
         }
-        if not task.pictured:
-            return Outcome(row)
-        size = _THUMBNAIL_WIDTH, round(_THUMBNAIL_WIDTH * plane.shape[0] / plane.shape[1])
-        return Outcome(row, cv2.resize(plane[::2, ::2], size, interpolation=cv2.INTER_AREA))
+        return Outcome(row, _thumbnail(plane) if task.pictured else None)
 
     def _provenance(self, capture: Capture, measures: Measures) -> Provenance:
         position, grid = capture.position, self.rig.grid
@@ -144,6 +166,11 @@ class Plan:
             scale=self.scale,
             registration_px=measures.registration_px and round(measures.registration_px, 3),
         )
+
+
+def _thumbnail(plane: Array) -> Array:
+    size = _THUMBNAIL_WIDTH, round(_THUMBNAIL_WIDTH * plane.shape[0] / plane.shape[1])
+    return cv2.resize(plane[::2, ::2], size, interpolation=cv2.INTER_AREA)
 
 
 def _measured(task: Task, images: Mapping[str, Array], reference: str) -> Measures:

@@ -1,25 +1,26 @@
 """Raw frames to index rasters or band stacks: `ndvi`, `index` and `reflectance`."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from sequoia_proc.batch import run_batch
 from sequoia_proc.choices import PathLike, Paths
-from sequoia_proc.errors import CalibrationError, FrameError, InputError, OutputError
+from sequoia_proc.errors import CalibrationError, InputError, OutputError
 from sequoia_proc.files import as_paths
-from sequoia_proc.flight.outings import Flight
 from sequoia_proc.indices import find_index
 from sequoia_proc.jobs import flight_records
 from sequoia_proc.jobs.flight_records import CAPTURES_TABLE, FlightResult
+from sequoia_proc.jobs.flight_run import process_flight
 from sequoia_proc.jobs.options import FlightOptions, Settings
-from sequoia_proc.jobs.plan import PER_BAND, STACK, Outcome
-from sequoia_proc.jobs.planning import calibrate_for, plan_flight
-from sequoia_proc.jobs.survey import Survey, survey
-from sequoia_proc.radiometry.calibration import Calibration
-from sequoia_proc.records import recorded
-from sequoia_proc.report.flight import PAGE_NAME, write_report
+from sequoia_proc.jobs.plan import PER_BAND, STACK
+from sequoia_proc.jobs.planning import calibrate_for
+from sequoia_proc.jobs.survey import Inputs, Survey, find_inputs, survey
+from sequoia_proc.records import RECORD_NAME, locked, read_record
+from sequoia_proc.resume import Journal, stamps, stamps_under, step_key
+
+_NOTHING_TO_DO = "Nothing has changed since the last run, so its results stand."
 
 
 @dataclass(frozen=True)
@@ -59,29 +60,79 @@ def reflectance(
 
 
 def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunResult:
-    found = survey(sources, settings.panel_settings(), settings.height)
+    inputs = find_inputs(sources, settings.panel_settings())
+    key = _run_key(product, inputs, output, settings)
+    if done := Journal(output).results.get(key):
+        records = {output / name: read_record(output / name) or {} for name in done["flights"]}
+        earlier = [FlightResult.from_record(*own) for own in records.items()]
+        return RunResult(product, output, earlier, [], [*done["notes"], _NOTHING_TO_DO])
+    found = survey(inputs, settings.height)
     _require_wanted_panel(found, settings)
-    results: list[FlightResult] = []
-    stopped = []
-    for flight, panel in found.flights:
-        try:
-            calibration = calibrate_for(product, flight, panel, settings)
-            folder = flight_records.flight_folder(output, flight, {r.folder for r in results})
-            results.append(_process(product, flight, calibration, folder, sources, settings))
-        except OutputError:
-            raise
-        except InputError as error:
-            where = flight.captures[0].first.path.parent
-            stopped.append(type(error)(f"Flight {next(flight.names())} in {where}: {error}"))
+    results, stopped = _process_all(product, found, as_paths(sources), output, settings)
     if not results:
         raise type(stopped[0])("\n".join(map(str, stopped)))
+    failures = [why for result in results for why in result.failures]
     if not any(result.counts.get("ok") for result in results):
-        first = next(
-            (why for result in results for why in result.failures), "--keep-all keeps them."
-        )
+        first = failures[0] if failures else "--keep-all keeps them."
         raise InputError(f"No capture could be used; see {CAPTURES_TABLE} in {output}. {first}")
     left_out = [*map(str, stopped), *found.unreadable.values()]
+    if not (left_out or failures):  # what failed gets another try, since card readers do falter
+        _note_finished(output, key, results, found.notes)
     return RunResult(product, output, results, left_out, found.notes)
+
+
+def _run_key(product: str, inputs: Inputs, output: Path, settings: Settings) -> str:
+    """All that decides a run, and can be known without reading a frame."""
+    within = output.resolve()
+    own = {f for f in inputs.settings if f.parent == within and read_record(f)}
+    frames = [path for path in inputs.frames if path.parent not in own] if own else inputs.frames
+    panels = {folder: given for folder, given in inputs.settings.items() if folder not in own}
+    beside = {path.parent for path in inputs.panels}
+    return step_key(
+        product,
+        settings.affecting_results(),
+        [*panels.items()],
+        stamps(frames),
+        stamps_under(settings.calibration_from, *sorted(beside)),
+    )
+
+
+def _note_finished(
+    output: Path, key: str, results: Sequence[FlightResult], notes: Sequence[str]
+) -> None:
+    files = [
+        f"{result.name}/{name}"
+        for result in results
+        for name in (RECORD_NAME, *(read_record(result.folder) or {})["files"])
+    ]
+    journal = Journal(output)
+    journal.keep_only(journal.results)
+    journal.add(key, files, {"flights": [result.name for result in results], "notes": notes})
+
+
+def _process_all(
+    product: str, found: Survey, sources: list[Path], output: Path, settings: Settings
+) -> tuple[list[FlightResult], list[InputError]]:
+    results: list[FlightResult] = []
+    stopped, covered = [], set[str]()
+    with ExitStack() as claims:
+        for flight, panel in found.flights:
+            try:
+                calibration = calibrate_for(product, flight, panel, settings)
+                claims.enter_context(locked(output))  # only now, so that a refusal leaves nothing
+                folder = flight_records.flight_folder(output, flight, {r.folder for r in results})
+                results.append(
+                    process_flight(product, flight, calibration, folder, sources, settings)
+                )
+                covered |= {capture.id for capture in (*flight.captures, *flight.panels)}
+            except OutputError:
+                raise
+            except InputError as error:
+                where = flight.captures[0].first.path.parent
+                stopped.append(type(error)(f"Flight {next(flight.names())} in {where}: {error}"))
+        if results:
+            flight_records.withdraw_superseded(output, product, covered, results)
+    return results, stopped
 
 
 def _require_wanted_panel(found: Survey, settings: Settings) -> None:
@@ -95,35 +146,3 @@ def _require_wanted_panel(found: Survey, settings: Settings) -> None:
             f"{where}: panel options were given, but no panel capture of this camera lies within "
             "30 minutes of the flight. Name one with --panel, or leave the panel options out."
         )
-
-
-def _process(
-    product: str,
-    flight: Flight,
-    calibration: Calibration,
-    folder: Path,
-    sources: Paths,
-    settings: Settings,
-) -> FlightResult:
-    plan, tasks = plan_flight(product, flight, calibration, folder, settings)
-    details = {
-        "inputs": [path.resolve() for path in as_paths(sources)],
-        **flight_records.flight_record(flight, calibration, plan, tasks),
-    }
-    files = [*flight_records.FILES, *(name for task in tasks for name in plan.files(task))]
-    with recorded(folder, product, files, details) as record:
-        rows, thumbnails = [], {}
-        outcomes = run_batch(plan.run, tasks, folder.name, settings.workers)
-        for capture, outcome in zip(flight.captures, outcomes, strict=True):
-            if isinstance(outcome, FrameError):
-                outcome = Outcome({"status": "failed", "reason": str(outcome)})
-            rows.append(flight_records.capture_row(capture) | outcome.row)
-            if outcome.thumbnail is not None:
-                thumbnails[capture.name] = outcome.thumbnail
-        rows += [flight_records.capture_row(c) | {"status": "panel"} for c in flight.panels]
-        record["summary"] = flight_records.summary(rows, calibration.notes)
-        flight_records.write_tables(folder, rows, calibration)
-        write_report(
-            folder / PAGE_NAME, product, flight, calibration, rows, thumbnails, record["summary"]
-        )
-    return FlightResult.from_record(folder, record)

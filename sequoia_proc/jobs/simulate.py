@@ -2,8 +2,8 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
@@ -18,7 +18,8 @@ from sequoia_proc.indices import INDICES, find_index
 from sequoia_proc.jobs.bands_behind import BandFinder
 from sequoia_proc.raster import Decoding, Layer, Provenance
 from sequoia_proc.raster.writing import write_layer
-from sequoia_proc.records import read_record, recorded
+from sequoia_proc.records import locked, read_record, recorded, require_free
+from sequoia_proc.resume import Journal, stamps, stamps_under, step_key
 from sequoia_proc.sources import Opened, find_sources, open_all
 
 PRODUCT = "simulated images"
@@ -114,6 +115,7 @@ def simulate_altitude(
     nodata: float | None = None,
     compress: bool = False,
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> SimulationResult:
     """Write the images under `source` as seen from each height `to`, into `<source>-<to>m`."""
     source, heights = Path(source), sorted(set(to if isinstance(to, Sequence) else [to]))
@@ -129,27 +131,46 @@ def simulate_altitude(
         raise InputError(f"{bands} does not exist. Give --bands a folder of band stacks.")
     outputs = _output_folders(source, output, heights, method)
     found = find_sources(source, TIFF_SUFFIXES + PHOTO_SUFFIXES, skip=list(outputs.values()))
-    images, faults = open_all(found, Decoding(scale, offset, nodata))
+    decoding = Decoding(scale, offset, nodata)
+    images, faults = open_all(found, decoding)
     tasks = _tasks(images, from_height, outputs, faults)
-    finder = BandFinder(Path(bands) if bands else None)
+    finder = BandFinder(Path(bands).resolve() if bands else None)
     name = index and find_index(index).name
     simulation = _Simulation(method, keep_size, name, blur, noise, compress, finder)
-    written, index_only = dict.fromkeys(heights, 0), 0
+    settings = {name: value for name, value in vars(simulation).items() if name != "finder"}
+    shared = step_key(settings, decoding, stamps_under(bands))
+    steps = {
+        path: step_key(shared, stamps([image.source.path]), from_m, to_m)
+        for image, from_m, targets in tasks
+        for to_m, path in targets.items()
+    }
     with ExitStack() as claims:
-        _claim_folders(
-            claims,
-            source,
-            tasks,
-            outputs,
-            {k: v for k, v in vars(simulation).items() if k != "finder"},
+        journals = _claim_folders(claims, tasks, steps, settings)
+        _copy_labels(source, outputs.values())
+        # For each finished file, whether its index had to stand in for its bands.
+        done = {
+            p: own[key] for p, key in steps.items() if key in (own := journals[p.parent].results)
+        }
+        missing = [
+            (image, from_m, left)
+            for image, from_m, targets in tasks
+            if (left := {to_m: path for to_m, path in targets.items() if path not in done})
+        ]
+        outcomes = run_batch(
+            lambda task: simulation.write(*task), missing, "Simulating", workers, scheduler
         )
-        outcomes = run_batch(lambda task: simulation.write(*task), tasks, "Simulating", workers)
-        for (_, _, targets), outcome in zip(tasks, outcomes, strict=True):
+        for (_, _, targets), outcome in zip(
+            missing, claims.enter_context(closing(outcomes)), strict=True
+        ):
             if isinstance(outcome, FrameError):
                 faults.append(str(outcome))
-            else:
-                index_only += outcome
-                written |= {height: written[height] + 1 for height in targets}
+                continue
+            for path in targets.values():
+                done[path] = outcome
+                if not outcome:  # the bands may be back by the next run
+                    journals[path.parent].add(steps[path], [path.name], outcome)
+    written = {to_m: sum(own.get(to_m) in done for _, _, own in tasks) for to_m in heights}
+    index_only = sum(any(map(done.get, targets.values())) for _, _, targets in tasks)
     if not any(written.values()):
         raise InputError(faults[0])
     notes = [_INDEX_ONLY.format(count=index_only)] if index_only else []
@@ -185,7 +206,7 @@ def _tasks(
         targets = {}
         for to_m, output in outputs.items():
             if from_m <= to_m * (1 if from_height else _SAME_HEIGHT):
-                targets[to_m] = output / image.source.relative
+                targets[to_m] = output.resolve() / image.source.relative
             else:
                 refused[folder, to_m] = (
                     f"{image.source.path} was taken from {from_m:.0f} m, above --to {to_m:g}. Lost "
@@ -199,12 +220,8 @@ def _tasks(
 
 
 def _claim_folders(
-    claims: ExitStack,
-    source: Path,
-    tasks: list[_Task],
-    outputs: dict[float, Path],
-    settings: object,
-) -> None:
+    claims: ExitStack, tasks: list[_Task], steps: dict[Path, str], settings: object
+) -> dict[Path, Journal]:
     """Each folder gets a record of its own, so that flights simulated earlier stay."""
     planned: dict[Path, dict[str, Path]] = defaultdict(dict)
     for image, _, targets in tasks:
@@ -217,11 +234,20 @@ def _claim_folders(
         earlier = Path((read_record(folder) or {}).get("source", origin))
         if earlier != origin and earlier.exists():
             raise OutputError(f"{folder} was made from {earlier}. Choose another folder with -o.")
-    labels = [f / LABELS for f in outputs.values() if (source / LABELS).is_file()]
-    copies = [path for path in labels if not path.exists()]  # once made, a copy is the user's own
+    journals = {}
     for folder, files in planned.items():
         details = {"source": next(iter(files.values())).parent, "settings": settings}
-        claims.enter_context(recorded(folder, PRODUCT, files, details))
-    for path in copies:
-        with whole_file(path) as partial:
-            shutil.copyfile(source / LABELS, partial)
+        claims.enter_context(locked(folder))
+        require_free(folder, PRODUCT, files)
+        journals[folder] = Journal(folder)
+        keep = journals[folder].keep_only(steps[folder / name] for name in files)
+        claims.enter_context(recorded(folder, PRODUCT, files, details, keep))
+    return journals
+
+
+def _copy_labels(source: Path, outputs: Iterable[Path]) -> None:
+    """Once made, a copy is the user's own."""
+    for path in [folder / LABELS for folder in outputs if (source / LABELS).is_file()]:
+        if not path.exists():
+            with whole_file(path) as partial:
+                shutil.copyfile(source / LABELS, partial)

@@ -21,20 +21,39 @@ class Survey:
     notes: list[str]
 
 
-def survey(sources: Paths, given: PanelSettings, height: float | None = None) -> Survey:
-    roots = [path.resolve() for path in as_paths(sources)]
-    paths = find_frames(sources)
-    folders = sorted({path.parent for path in paths})
+@dataclass(frozen=True)
+class Inputs:
+    """The files of a job, and the panel settings of each folder. No frame has been read yet."""
+
+    frames: list[Path]
+    panels: list[Path]
+    settings: dict[Path, PanelSettings]
+    given: PanelSettings
+
+
+def find_inputs(sources: Paths, given: PanelSettings) -> Inputs:
+    roots, frames = [path.resolve() for path in as_paths(sources)], find_frames(sources)
+    if not frames:
+        raise InputError(
+            f"{', '.join(map(str, as_paths(sources)))} holds no raw multispectral frames. Give "
+            "the folder with the camera's TIFF files."
+        )
+    folders = sorted({path.parent for path in frames})
     settings = {folder: given.over(nearest_settings(folder, roots)) for folder in folders}
-    panel_paths = list(dict.fromkeys(path for each in settings.values() for path in each.paths))
-    card = read_card(sources, panel_paths, paths)
-    named = set(find_frames(panel_paths))
+    panels = find_frames([*dict.fromkeys(path for own in settings.values() for path in own.paths)])
+    return Inputs(frames, panels, settings, given)
+
+
+def survey(inputs: Inputs, height: float | None = None) -> Survey:
+    card, named = read_card(inputs.frames, inputs.panels), set(inputs.panels)
     found, notes = [], list(card.notes)
     for outing in outings(card.captures):
         own = with_heights(
             flights(_with_named_panels_only(with_panels_found(outing), named)), height
         )
-        found += [(f, settings.get(f.captures[0].first.path.parent, given)) for f in own]
+        found += [
+            (f, inputs.settings.get(f.captures[0].first.path.parent, inputs.given)) for f in own
+        ]
         if not own:
             notes.append(
                 f"The panel capture {outing[0].first.path} belongs to no flight: its camera took "

@@ -1,11 +1,9 @@
 """`tile`: rasters to a store of patches."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
-from fnmatch import fnmatchcase
-from hashlib import sha256
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +12,15 @@ from sequoia_proc import patch_store
 from sequoia_proc.batch import run_batch
 from sequoia_proc.choices import MAX_NO_DATA, PATCH_SIDE, STUDY_CROP, PathLike
 from sequoia_proc.errors import FrameError, InputError
+from sequoia_proc.jobs.choosing import sampled, without
 from sequoia_proc.mapping.boundaries import read_boundaries
+from sequoia_proc.mapping.footprints import footprints
 from sequoia_proc.mapping.masks import Masks, parse_polygon, within_boundary, within_polygon
 from sequoia_proc.patches import Keep, Patches, Tiling, cut
 from sequoia_proc.raster import Decoding, Layer, Raster, Window
 from sequoia_proc.raster.writing import write_layer
-from sequoia_proc.records import recorded
+from sequoia_proc.records import RECORD_NAME, recorded
+from sequoia_proc.resume import Journal, stamps, stamps_under, step_key
 from sequoia_proc.sources import Opened, find_sources, open_all
 
 _SIMULATED_SUFFIX = re.compile(r"-[\d.]+m(-optical)?$")
@@ -56,37 +57,51 @@ def tile(
     offset: float = 0.0,
     nodata: float | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> TileResult:
     """Cut the rasters under `source` into patches. `output` is `patches` with its suffix."""
     source, tiling = Path(source), Tiling(size, stride, crop, max_no_data)
     suffix = _SIMULATED_SUFFIX.search(source.resolve().name)
     folder = Path(output or patch_store.PRODUCT + (suffix[0] if suffix else ""))
-    keep_for = _keeper(mask, polygon, boundary)
-    opened, faults = open_all(find_sources(source, skip=[folder]), Decoding(scale, offset, nodata))
-    chosen = _sampled(_without(opened, exclude, source), sample, seed)
-    parts = _parts(chosen, tiling, keep_for, faults)
+    settings: dict[str, object] = {
+        "mask": mask,
+        "polygon": polygon,
+        "boundary": boundary,
+        "exclude": exclude,
+    }
+    settings |= {"sample": sample, "seed": seed, "scale": scale, "offset": offset, "nodata": nodata}
+    found, journal = find_sources(source, skip=[folder]), Journal(folder)
+    key = step_key(
+        tiling, settings, files, stamps(s.path for s in found), stamps_under(mask, boundary)
+    )
+    if earlier := journal.results.get(key):
+        return TileResult(folder, **earlier, left_out=[])
+    opened, faults = open_all(found, Decoding(scale, offset, nodata))
+    chosen = sampled(without(opened, exclude, source), sample, seed)
+    parts = _parts(chosen, tiling, _keeper(opened, mask, polygon, boundary), faults)
     bands = _common_bands(chosen)
     details = {
         "source": source.resolve(),
         "bands": bands,
         "tiling": asdict(tiling),
-        "settings": {"mask": mask, "polygon": polygon, "boundary": boundary, "exclude": exclude}
-        | {"sample": sample, "seed": seed, "scale": scale, "offset": offset, "nodata": nodata},
+        "settings": settings,
     }
     names = [patch_store.PIXELS_NAME, patch_store.TABLE_NAME]
     names += [name for image in chosen for name in _file_names(image, tiling)] if files else []
 
+    target = folder.resolve()
+
     def work(part: tuple[Opened, Window, Keep | None]) -> Patches:
         patches = cut(part[0].layer, tiling, *part[1:])
         if files:
-            _write_files(folder, part[0], patches)
+            _write_files(target, part[0], patches)
         return patches
 
     counts = np.zeros(3, int)
     with recorded(folder, patch_store.PRODUCT, names, details):
         with patch_store.store_writer(folder, (len(bands), size, size)) as append:
             for (image, *_), done in zip(
-                parts, run_batch(work, parts, "Tiling", workers), strict=True
+                parts, run_batch(work, parts, "Tiling", workers, scheduler), strict=True
             ):
                 if isinstance(done, FrameError):
                     faults.append(str(done))
@@ -98,8 +113,14 @@ def tile(
                 f"{source} gave no patches: {counts[1]} had too much no data and {counts[2]} lay "
                 f"outside the mask. {faults[0] if faults else 'Check the mask and --nodata.'}"
             )
-    kept, with_gaps, outside = counts.tolist()
-    return TileResult(folder, len(chosen), kept, with_gaps, outside, list(dict.fromkeys(faults)))
+    totals = {
+        "rasters": len(chosen),
+        **dict(zip(("kept", "with_gaps", "outside"), counts.tolist(), strict=True)),
+    }
+    journal.keep_only(())
+    if not faults:
+        journal.add(key, [RECORD_NAME, *names], totals)
+    return TileResult(folder, **totals, left_out=list(dict.fromkeys(faults)))
 
 
 def about_patches(image: Opened, size: int) -> dict[str, object]:
@@ -114,47 +135,23 @@ def about_patches(image: Opened, size: int) -> dict[str, object]:
 
 
 def _keeper(
-    mask: PathLike | None, polygon: str | None, boundary: PathLike | None
+    images: list[Opened], mask: PathLike | None, polygon: str | None, boundary: PathLike | None
 ) -> Callable[[Opened], Keep | None]:
     masks = Masks.at(Path(mask)) if mask else None
     corners = parse_polygon(polygon) if polygon else None
-    outline = read_boundaries(Path(boundary)) if boundary else None
+    outline_in = cache(read_boundaries(Path(boundary)).in_crs) if boundary else None
+    grounds = footprints(images) if boundary else {}
 
     def keep_for(image: Opened) -> Keep | None:
         tests = [masks.keep(image.layer, image.capture)] if masks else []
         tests += [within_polygon(corners, image.layer)] if corners is not None else []
-        tests += [within_boundary(outline, image.layer, image.source.path)] if outline else []
+        if outline_in:
+            if isinstance(ground := grounds[image.source], str):
+                raise FrameError(f"{image.source.path}: {ground}. Use --mask or --polygon for it.")
+            tests.append(within_boundary(outline_in(ground.crs), ground))
         return (lambda window: np.all([test(window) for test in tests], 0)) if tests else None
 
     return keep_for
-
-
-def _without(images: list[Opened], exclude: Sequence[str], source: Path) -> list[Opened]:
-    for pattern in [exclude] if isinstance(exclude, str) else exclude:
-        wanted = pattern.casefold().replace("\\", "/").removesuffix(".tif")
-        kept = [
-            image
-            for image in images
-            if not any(
-                name.casefold() == wanted or fnmatchcase(name.casefold(), wanted)
-                for name in (image.capture, image.flight, f"{image.flight}/{image.capture}")
-            )
-        ]
-        if len(kept) == len(images):
-            raise InputError(f"--exclude {pattern} matches no capture or flight left in {source}.")
-        images = kept
-    return images
-
-
-def _sampled(images: list[Opened], count: int | None, seed: int) -> list[Opened]:
-    """Chosen by name, so that the same seed takes the same frames of a simulated copy."""
-    if count is None:
-        return images
-    by_flight: dict[str, list[Opened]] = defaultdict(list)
-    for image in sorted(images, key=lambda i: sha256(ascii((seed, i.capture)).encode()).digest()):
-        by_flight[image.flight].append(image)
-    chosen = {image.source for own in by_flight.values() for image in own[:count]}
-    return [image for image in images if image.source in chosen]
 
 
 def _parts(

@@ -12,10 +12,13 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.files import PHOTO_SUFFIXES, TIFF_SUFFIXES, visible_files
-from sequoia_proc.mapping.boundaries import Boundaries
+from sequoia_proc.geometry.attitude import through
+from sequoia_proc.mapping.footprints import Footprint
 from sequoia_proc.patches import Keep
 from sequoia_proc.raster import Decoding, Georeference, Layer, Window, open_raster
-from sequoia_proc.raster.gdal import open_dataset
+from sequoia_proc.raster.gdal import open_dataset, placeless_allowed
+
+_PIXELS = Georeference("", (1, 0, 0, 0, 1, 0))
 
 
 def window_transform(place: Georeference, window: Window) -> Any:
@@ -33,15 +36,30 @@ def inside_shapes(shapes: Sequence[Any] | Array, place: Georeference, window: Wi
     from rasterio.features import geometry_mask
 
     shape = tuple(map(len, _pixel_centres(window)))
-    return np.asarray(geometry_mask(shapes, shape, window_transform(place, window), invert=True))
+    if not len(shapes):
+        return np.zeros(shape, bool)
+    with placeless_allowed():
+        return np.asarray(
+            geometry_mask(shapes, shape, window_transform(place, window), invert=True)
+        )
 
 
-def within_boundary(boundaries: Boundaries, layer: Layer, path: Path) -> Keep:
-    place = layer.place
-    if not place or not place.crs:
-        raise FrameError(f"{path} is not georeferenced. Use --mask or --polygon for it.")
-    shapes = boundaries.in_crs(place.crs)
-    return lambda window: inside_shapes(shapes, place, window)
+def within_boundary(shapes: Array, footprint: Footprint) -> Keep:
+    """`shapes` are in the footprint's coordinate system."""
+    import shapely
+
+    def keep(window: Window) -> Array:
+        rows, columns = window
+        box = shapely.box(columns.start - 1, rows.start - 1, columns.stop, rows.stop)
+        ground = shapely.transform(box, lambda pixels: through(footprint.to_map, pixels))
+        # Cut first: far parts of an outline can lie beyond a tilted frame's horizon.
+        near = shapely.intersection(shapes[shapely.intersects(shapes, ground)], ground)
+        seen = shapely.transform(
+            near, lambda xy: through(np.linalg.inv(footprint.to_map), xy) + 0.5
+        )
+        return inside_shapes(seen[shapely.area(seen) > 0], _PIXELS, window)
+
+    return keep
 
 
 def parse_polygon(text: str) -> Array:
@@ -57,8 +75,7 @@ def within_polygon(corners: Array, layer: Layer) -> Keep:
     """`corners` are pixels of the frame as it was before any simulation shrank it."""
     ring = np.vstack([corners, corners[:1]]) * (layer.provenance.shrink or 1)
     shapes = [{"type": "Polygon", "coordinates": [ring.tolist()]}]
-    pixels = Georeference("", (1, 0, 0, 0, 1, 0))
-    return lambda window: inside_shapes(shapes, pixels, window)
+    return lambda window: inside_shapes(shapes, _PIXELS, window)
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sequoia_proc.choices import BANDS, band_name
+from sequoia_proc.choices import BANDS, PathLike, band_name
 from sequoia_proc.errors import InputError
 
 FILE_NAME = "panel.toml"
 EVERY_CAPTURE = ""
+_ANY_CASE = re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", FILE_NAME)
 _NUMBER = r"-?\d*[.,]?\d+\s*%?"
 _ENTRY = re.compile(rf"[\s,;]*([a-z][a-z _-]*?)\s*[=:]\s*({_NUMBER})[\s,;]*", re.IGNORECASE)
 
 Region = tuple[float, ...]
-OneReflectance = str | float | Mapping[str, float | str]
+OneReflectance = PathLike | float | Mapping[str, float | str]
 ReflectanceInput = OneReflectance | Sequence[OneReflectance]
 RegionInput = str | Sequence[object] | Mapping[str, object]
 
@@ -47,8 +48,10 @@ def parse_targets(given: ReflectanceInput | None, source: str) -> list[dict[str,
 
 
 def parse_reflectance(given: object, source: str) -> dict[str, float]:
-    """`red=0.73,nir=0.68`, the same as a mapping, or one number for all bands."""
-    if isinstance(given, Mapping):
+    """`red=0.73,nir=0.68`, the same as a mapping or a CSV file, or one number for all bands."""
+    if str(given).lower().endswith(".csv"):
+        entries, source = _table_entries(Path(str(given))), str(given)
+    elif isinstance(given, Mapping):
         entries = [(name, str(value)) for name, value in given.items()]
     elif re.fullmatch(_NUMBER, text := str(given).strip()):
         entries = [(band, text) for band in BANDS]
@@ -64,6 +67,15 @@ def parse_reflectance(given: object, source: str) -> dict[str, float]:
             raise InputError(f"{source}: '{name}' {cause}. Name each of {', '.join(BANDS)} once.")
         values[band] = _fraction(number.strip(), f"{source}: {band}")
     return values
+
+
+def _table_entries(path: Path) -> list[tuple[str, str]]:
+    from sequoia_proc.tables import read_table  # late, since few flights need its libraries
+
+    table = read_table(path, "reflectance")
+    if "band" not in table.columns or not table.rows:
+        raise InputError(f"{path} needs the columns band and reflectance, and a row for each band.")
+    return [(row["band"], row["reflectance"]) for row in table.rows]
 
 
 def _fraction(text: str, source: str) -> float:
@@ -130,5 +142,5 @@ def read_settings(path: Path) -> PanelSettings:
 def nearest_settings(folder: Path, roots: Sequence[Path]) -> PanelSettings:
     """The first `panel.toml` from `folder` up to its root, or else the working folder's."""
     within = [up for up in (folder, *folder.parents) if any(map(up.is_relative_to, roots))]
-    files = [place / FILE_NAME for place in (*within, Path.cwd())]
+    files = (file for up in (*within, Path.cwd()) for file in up.glob(_ANY_CASE))
     return next((read_settings(file) for file in files if file.is_file()), PanelSettings())

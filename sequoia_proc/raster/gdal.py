@@ -12,13 +12,36 @@ _CACHE_BYTES = 128 * 2**20  # GDAL's default is a twentieth of the machine's mem
 
 
 @contextmanager
+def placeless_allowed() -> Iterator[None]:
+    """Silence the warning that pixels have no place on a map. Filters are shared by all threads."""
+    from rasterio.errors import NotGeoreferencedWarning
+
+    with (
+        _WARNING_FILTERS,
+        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+    ):
+        yield
+
+
+@contextmanager
 def open_dataset(path: Path, mode: str = "r", **profile: Any) -> Iterator[Any]:
-    """`rasterio.open` for TIFFs only, without the warning that a frame has no place on a map."""
+    """`rasterio.open` for TIFFs only."""
     import rasterio  # late, since our own frames are read and written without it
 
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
-        with _WARNING_FILTERS, warnings.catch_warnings():
-            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        with placeless_allowed():
             dataset = rasterio.open(path.absolute(), mode, **{"driver": "GTiff"} | profile)
         with dataset:
             yield dataset
+
+
+@contextmanager
+def write_errors() -> Iterator[None]:
+    """GDAL reports a full disk with error types of its own, and not as the system's."""
+    from rasterio._err import CPLE_BaseError
+    from rasterio.errors import RasterioError
+
+    try:
+        yield
+    except (CPLE_BaseError, RasterioError, SystemError) as error:
+        raise OSError("the disk may be full") from error

@@ -30,7 +30,10 @@ from sequoia_proc.raster.value import (
 )
 
 MAX_SIDE = 200_000
+MAX_PIXELS = 10_000_000_000
 MAX_BANDS = 16
+_MOST_PIXELS_PER_BYTE = 20_000
+_MOST_IN_A_BLOCK = 500_000_000
 METRES_PER_DEGREE = 111_195.0
 _FILL_VALUES = (-9999, -10000, -32767, -32768)  # often used without being declared
 _USUAL_FACTOR = 10_000
@@ -87,6 +90,8 @@ def _open_own_frame(path: Path) -> Layer | None:
         if not (is_plain and is_ours and metadata.startswith("<GDALMetadata>")):
             return None
         start, (_, _, rows, columns, _) = page.dataoffsets[0], page.shaped
+        if start + page.nbytes > tiff.filehandle.size:
+            raise EOFError
     items = [(item.attrib, unescape(item.text or "")) for item in ElementTree.fromstring(metadata)]
     bands = tuple(text for about, text in items if about.get("role") == "description")
 
@@ -105,11 +110,14 @@ def _open_own_frame(path: Path) -> Layer | None:
 
 def _open_with_gdal(path: Path, decoding: Decoding) -> Layer:
     with open_dataset(path) as dataset:
-        if max(dataset.shape) > MAX_SIDE or dataset.count > MAX_BANDS:
+        too_large = max(dataset.shape) > MAX_SIDE or math.prod(dataset.shape) > MAX_PIXELS
+        if too_large or dataset.count > MAX_BANDS:
             raise FrameError(
-                f"{path} is over the limit of {MAX_SIDE:,} px a side and {MAX_BANDS} bands. "
-                "Cut it into parts."
+                f"{path} is over the limit of {MAX_SIDE:,} px a side, "
+                f"{MAX_PIXELS // 10**9} gigapixels and {MAX_BANDS} bands. Cut it into parts."
             )
+        if _claims_too_much(dataset, path):
+            raise FrameError(f"{path} claims more pixels than it holds. Make or copy it again.")
         place = _place(dataset)
         is_integer = "int" in dataset.dtypes[0]
         if is_integer and not place and "BandName" in str(dataset.tags(ns="xml:XMP")):
@@ -126,6 +134,12 @@ def _open_with_gdal(path: Path, decoding: Decoding) -> Layer:
             place,
             striped=dataset.block_shapes[0][1] >= dataset.width,
         )
+
+
+def _claims_too_much(dataset: Any, path: Path) -> bool:
+    """Even an empty, compressed map takes some bytes, and a block must fit in memory."""
+    pixels, block = math.prod(dataset.shape), math.prod(dataset.block_shapes[0])
+    return block > _MOST_IN_A_BLOCK or pixels > 10**8 + _MOST_PIXELS_PER_BYTE * path.stat().st_size
 
 
 def _place(dataset: Any) -> Georeference | None:

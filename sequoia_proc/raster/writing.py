@@ -12,7 +12,7 @@ import tifffile
 from sequoia_proc.arrays import Array
 from sequoia_proc.choices import PathLike
 from sequoia_proc.files import whole_file
-from sequoia_proc.raster.gdal import open_dataset
+from sequoia_proc.raster.gdal import open_dataset, write_errors
 from sequoia_proc.raster.value import RGB, Layer, Raster, Window, windows
 
 _ROWS_PER_STRIP = 64
@@ -77,7 +77,11 @@ def write_map(
     profile |= {"height": layer.shape[0], "width": layer.shape[1], "bigtiff": "if_safer"}
     if min(layer.shape) > MAP_BLOCK:
         profile |= {"tiled": True, "blockxsize": MAP_BLOCK, "blockysize": MAP_BLOCK}
-    with whole_file(path) as partial, open_dataset(partial, "w", **profile) as dataset:
+    with (
+        whole_file(path) as partial,
+        write_errors(),
+        open_dataset(partial, "w", **profile) as dataset,
+    ):
         if not is_photo:
             dataset.descriptions = layer.bands
         dataset.update_tags(**layer.provenance.to_tags())

@@ -1,6 +1,6 @@
 """A scene photographed along a route, under changing light."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -11,9 +11,9 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.batch import run_all
 from sequoia_proc.cameras.frame import Position
+from sequoia_proc.files import write_json
 from sequoia_proc.geometry.attitude import camera_to_ground
 from sequoia_proc.raster import Raster
-from sequoia_proc.raster.reading import METRES_PER_DEGREE
 from sequoia_proc.synthetic.camera import BAND_DESIGNS, Exposure, SyntheticCamera
 from sequoia_proc.synthetic.route import Pose
 from sequoia_proc.synthetic.scene import Scene
@@ -21,6 +21,7 @@ from sequoia_proc.synthetic.scene import Scene
 PANEL_REFLECTANCE = {"green": 0.72, "red": 0.73, "red_edge": 0.71, "nir": 0.68}
 PANEL_REGION = (580, 440, 90, 90)
 ORIGIN = Position(38.75, 139.8, 12.0)
+_METRES_PER_DEGREE = (86_930.4, 111_010.7)  # on the WGS 84 ellipsoid there
 _PANEL_HALF_SIDE_M = 0.11
 _CASE_REFLECTANCE = 0.05
 _DAYLIGHT = {"green": 70.0, "red": 66.0, "red_edge": 58.0, "nir": 52.0}
@@ -29,6 +30,27 @@ _SUN = np.array([0.4, -0.2, 0.894])  # east, north and up
 _SENSOR_YAW_DEG = 70.0
 _RECORD_STEP_S = 0.2
 _BOOT_LEAD_S = 200.0
+
+
+def to_degrees(places: Array) -> Array:
+    """Metres east and north of the origin as longitude and latitude."""
+    return np.asarray(places / _METRES_PER_DEGREE + (ORIGIN.longitude, ORIGIN.latitude))
+
+
+def write_plots(path: Path, corners: Mapping[str, Array]) -> None:
+    """Outlines, given in metres from the origin, as GeoJSON."""
+    features = [
+        {
+            "type": "Feature",
+            "properties": {"plot": name},
+            "geometry": {
+                "type": "Polygon",
+                "coordinates": [to_degrees(np.vstack([own, own[:1]])).tolist()],
+            },
+        }
+        for name, own in corners.items()
+    ]
+    write_json(path, {"type": "FeatureCollection", "features": features})
 
 
 def steady_light(seconds: Array) -> Array:
@@ -160,11 +182,8 @@ class SyntheticFlight:
         pose = self.poses[index]
         error = np.random.default_rng([self.seed, index]).normal(0, self.gps_noise_m, 3)
         east, north, up = np.add((pose.east_m, pose.north_m, pose.height_m), error).tolist()
-        position = Position(
-            ORIGIN.latitude + north / METRES_PER_DEGREE,
-            ORIGIN.longitude + east / (METRES_PER_DEGREE * np.cos(np.radians(ORIGIN.latitude))),
-            (ORIGIN.altitude_m or 0) + up,
-        )
+        longitude, latitude = to_degrees(np.array([east, north])).tolist()
+        position = Position(latitude, longitude, (ORIGIN.altitude_m or 0) + up)
         outing = f"{self.camera.serial} {self.start} {self.seed}"
         return Exposure(
             capture_id=uuid5(NAMESPACE_OID, f"{outing} {index}").hex.upper(),

@@ -54,6 +54,18 @@ class Scene:
         maps = x.astype(np.float32), y.astype(np.float32)
         return cv2.remap(self.bands[band], *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
 
+    def plot_corners(self, margin_m: float = 0.5) -> dict[str, Array]:
+        """East and north of each plot's corners, `margin_m` inside its tracks."""
+        plot_m = self.side_m / PLOTS_ACROSS
+        half = (plot_m - TRACK_WIDTH_M) / 2 - margin_m
+        square = half * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+        middle = (PLOTS_ACROSS - 1) / 2
+        return {
+            f"{chr(ord('A') + row)}{column + 1}": square
+            + np.multiply((column - middle, middle - row), plot_m)
+            for row, column in np.ndindex(PLOTS_ACROSS, PLOTS_ACROSS)
+        }
+
     @cached_property
     def bands(self) -> dict[str, Array]:
         growth = STAGES[self.stage]

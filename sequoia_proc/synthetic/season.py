@@ -12,6 +12,7 @@ from sequoia_proc.synthetic.flight import (
     PANEL_REFLECTANCE,
     SyntheticFlight,
     passing_cloud,
+    write_plots,
 )
 from sequoia_proc.synthetic.route import panel_shot, survey_lines
 from sequoia_proc.synthetic.scene import STAGES, Scene
@@ -51,6 +52,11 @@ class Season:
     def stages(self) -> dict[str, str]:
         """The true stage of each flight, by its name."""
         return {f"{flight.start:%Y-%m-%d}": flight.scene.stage for _, flight in self.flights()}
+
+    def write_plots(self, path: Path) -> None:
+        """The outlines of the plots that every flight shows."""
+        corners = Scene().plot_corners()
+        write_plots(path, {name: corners[name] for name in ("B2", "B3", "C2", "C3")})
 
     def write(self, card: Path) -> None:
         for folder, flight in self.flights():

@@ -26,7 +26,7 @@ from support import (
 
 import sequoia_proc
 from sequoia_proc import read_raster
-from sequoia_proc.flight.card import read_card
+from sequoia_proc.flight.card import find_frames, read_card
 from sequoia_proc.synthetic.flight import SyntheticFlight, passing_cloud
 from sequoia_proc.synthetic.route import panel_shot, survey_lines
 from sequoia_proc.synthetic.scene import STAGES, Scene
@@ -50,7 +50,7 @@ def print_residuals(label, folder, bands=("red", "green", "red_edge")):
 def registration(work):
     sequoia_proc.reflectance(AERIAL, work / "whole", calibration="none")
     print_residuals("whole flights", work / "whole")
-    for number, capture in enumerate(read_card(AERIAL).captures):
+    for number, capture in enumerate(read_card(find_frames(AERIAL)).captures):
         files = [frame.path for frame in capture.frames.values()]
         sequoia_proc.reflectance(files, work / "alone" / str(number), calibration="none")
     print_residuals("each capture alone", work / "alone")

@@ -1,0 +1,198 @@
+"""`mosaic`: a georeferenced map of each flight."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from sequoia_proc.arrays import Array
+from sequoia_proc.batch import run_batch
+from sequoia_proc.choices import PathLike
+from sequoia_proc.errors import FrameError, InputError, OutputError
+from sequoia_proc.files import file_name
+from sequoia_proc.mapping.blending import blended
+from sequoia_proc.mapping.overlaps import disagreements
+from sequoia_proc.mapping.placement import PHOTOGRAMMETRY, Placement, place
+from sequoia_proc.raster import Layer, Provenance, Window
+from sequoia_proc.raster.cog import write_cog
+from sequoia_proc.raster.value import windows
+from sequoia_proc.records import Record, locked, read_record, recorded
+from sequoia_proc.report.map import PREVIEW_SIDE, warnings_on, write_footprints, write_map_report
+from sequoia_proc.resume import Journal, stamps, step_key
+from sequoia_proc.sources import MAPS, Opened, by_flight, find_sources, open_all
+
+_SUFFIXES = (".tif", ".png", ".geojson", ".html")
+_UNEVEN_PX = 3.5
+_WINDOW = (1024, 1024)
+_SHARED_TAGS = ("camera", "serial", "time", "date", "calibration", "scale", "simulated")
+
+
+@dataclass(frozen=True)
+class MapResult:
+    """`summary` is the map's entry in `run.json`; see docs/formats.md."""
+
+    path: Path
+    summary: Record
+
+
+@dataclass(frozen=True)
+class MosaicResult:
+    output: Path
+    maps: Sequence[MapResult]
+    left_out: Sequence[str]
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class _Mapper:
+    folder: Path
+    resolution: float | None
+    compress: bool
+    workers: int | None
+    scheduler: str | None
+
+    def map_of(self, frames: Sequence[Opened]) -> MapResult:
+        """Make one flight's map, unless it is there. Other flights' maps stay as they are."""
+        maps = (read_record(self.folder) or {}).get(MAPS, {})
+        name, journal = _name(frames, maps), Journal(self.folder)
+        files = _files([name])
+        key = step_key(stamps(f.source.path for f in frames), self.resolution, self.compress)
+        if key in journal.results and name in maps:
+            with recorded(
+                self.folder, MAPS, [], {MAPS: maps}, _files(maps)
+            ):  # mends a killed run's
+                return MapResult(self.folder / files[0], maps[name])
+        placement = place(frames, self.workers, self.scheduler)
+        _require_flat(placement)
+        pixel_m = self.resolution or float(
+            f"{np.median([f.pixel_m for f in placement.frames]):.2g}"
+        )
+        layer = blended(placement, pixel_m, _provenance(placement, name))
+        summary = _summary(placement, layer, self.workers) | _identity(frames)
+        others = {other: own for other, own in maps.items() if other != name}
+        with recorded(self.folder, MAPS, files, {MAPS: others}, _files(others)) as record:
+            raster, picture, footprints, page = (self.folder / own for own in files)
+            small = write_cog(raster, layer, self._pieces(layer), PREVIEW_SIDE, self.compress)
+            write_footprints(footprints, placement)
+            write_map_report(page, picture, small, placement, summary)
+            record[MAPS] = others | {name: summary}
+        journal.add(key, files, None)
+        return MapResult(raster, summary)
+
+    def _pieces(self, layer: Layer) -> Iterator[tuple[Window, Array]]:
+        parts = windows(layer.shape, _WINDOW)
+        blocks = run_batch(layer.read, parts, "Blending", self.workers, self.scheduler)
+        for window, pixels in zip(parts, blocks, strict=True):
+            if isinstance(pixels, FrameError):
+                raise pixels
+            yield window, pixels
+
+
+def mosaic(
+    source: PathLike = "ndvi",
+    output: PathLike = MAPS,
+    *,
+    resolution: float | None = None,
+    compress: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> MosaicResult:
+    """Join the frames under `source` into `output/<flight>.tif`, at `resolution` metres a pixel."""
+    source, folder = Path(source), Path(output)
+    if resolution is not None and not 1e-4 <= resolution <= 100:
+        raise InputError("--resolution is a pixel's size in metres, such as 0.1.")
+    images, faults = open_all(find_sources(source, skip=[folder]))
+    frames = [image for image in images if not image.layer.place]
+    if not frames:
+        raise InputError(f"{source} holds maps already. Name a folder of frames, such as ndvi.")
+    mapper, maps = _Mapper(folder, resolution, compress, workers, scheduler), []
+    stopped = []
+    with locked(folder):
+        for own in by_flight(frames):
+            try:
+                maps.append(mapper.map_of(own))
+            except OutputError:
+                raise
+            except InputError as error:
+                stopped.append(str(error))
+    if not maps:
+        raise InputError("\n".join(stopped))
+    faults += [*stopped, *(why for own in maps for why in own.summary["left_out"])]
+    notes = [f"{own.path.stem}: {text}" for own in maps for text in warnings_on(own.summary)]
+    return MosaicResult(folder, maps, faults, notes)
+
+
+def _files(names: Iterable[str]) -> list[str]:
+    return [name + suffix for name in names for suffix in _SUFFIXES]
+
+
+def _identity(frames: Sequence[Opened]) -> Record:
+    first = frames[0].layer
+    return {
+        "source": str(frames[0].source.path.parent),
+        "kind": [*first.bands, first.provenance.simulated and first.provenance.height_m],
+        "frames": [
+            f"{f.layer.provenance.serial} {f.layer.provenance.time} {f.capture}" for f in frames
+        ],
+    }
+
+
+def _name(frames: Sequence[Opened], maps: Record) -> str:
+    """That of the same frames' earlier map, or else a name that no other map has."""
+    own, flight = _identity(frames), file_name(frames[0].flight)
+    kind = "stack" if len(frames[0].layer.bands) > 1 else file_name(frames[0].layer.bands[0])
+    taken = {name.casefold(): earlier for name, earlier in maps.items()}
+
+    def is_free(name: str) -> bool:
+        earlier = taken.get(name.casefold())
+        if earlier is None or earlier["kind"] != own["kind"]:
+            return earlier is None
+        return 2 * len({*earlier["frames"]} & {*own["frames"]}) > len(earlier["frames"])
+
+    numbered = (f"{flight}-{kind}" + f"-{n}" * (n > 1) if n else flight for n in count())
+    return next(filter(is_free, numbered))
+
+
+def _require_flat(placement: Placement) -> None:
+    if (placement.plane_error_px or 0) > _UNEVEN_PX:
+        raise InputError(
+            f"{placement.frames[0].image.source.path.parent}: the ground is too uneven for a flat "
+            f"map (its frames disagree by {placement.plane_error_px:.0f} px). {PHOTOGRAMMETRY}"
+        )
+
+
+def _provenance(placement: Placement, name: str) -> Provenance:
+    first = placement.frames[0].image.layer.provenance
+    heights = [
+        frame.image.layer.provenance.height_m or frame.camera[2] for frame in placement.frames
+    ]
+    shared = {tag: getattr(first, tag) for tag in _SHARED_TAGS}
+    return Provenance(flight=name, height_m=round(float(np.median(heights)), 1), **shared)
+
+
+def _summary(placement: Placement, layer: Layer, workers: int | None) -> Record:
+    errors, matched = placement.tie_errors_px, sum(frame.matched for frame in placement.frames)
+    differences = disagreements(placement, workers)
+    return {
+        "flight": layer.provenance.flight,
+        "crs": placement.crs,
+        "resolution_m": layer.pixel_m,
+        "width": layer.shape[1],
+        "height": layer.shape[0],
+        "matched": matched,
+        "from_gps": len(placement.frames) - matched,
+        "left_out": [f"{image.source.path}: {why}." for image, why in placement.left_out],
+        "pairs": len(placement.pairs),
+        "tie_error_px": float(np.median(errors)) if errors.size else None,
+        "tie_error_p90_px": float(np.percentile(errors, 90)) if errors.size else None,
+        "gps_error_m": placement.gps_error_m,
+        "heading_from_gps": placement.heading_from_gps,
+        "compass_error_deg": placement.compass_error_deg,
+        "overlap_difference": dict(
+            zip(layer.bands, np.median(differences, 0).tolist(), strict=True)
+        )
+        if differences.size
+        else None,
+    }

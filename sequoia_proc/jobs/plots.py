@@ -1,0 +1,142 @@
+"""`plots`: statistics of each plot, from one map or a season of them."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from sequoia_proc.batch import run_batch
+from sequoia_proc.choices import NDVI_COVER, PathLike, Paths
+from sequoia_proc.errors import FrameError, InputError
+from sequoia_proc.files import as_paths, write_csv
+from sequoia_proc.mapping.boundaries import Boundaries, read_boundaries
+from sequoia_proc.mapping.zonal import VALUE_COLUMNS, Outline, Row, band_rows, stage_row
+from sequoia_proc.raster import Decoding
+from sequoia_proc.records import recorded
+from sequoia_proc.report.plots import write_plots_page
+from sequoia_proc.sources import Opened, find_sources, open_all
+
+_NAMING = ("plot", "map", "date", "band")
+_EXTENT = ("valid_share", "pixels", "area_m2")
+_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?!\d)")
+
+
+@dataclass(frozen=True)
+class PlotsResult:
+    """`rows` are those of the table at `output`: one for each map, plot and band."""
+
+    output: Path
+    page: Path
+    maps: int
+    plots: int
+    rows: Sequence[Row]
+    left_out: Sequence[str]
+    notes: Sequence[str]
+
+
+def plots(
+    maps: Paths,
+    boundaries: PathLike,
+    output: PathLike = "plots.csv",
+    *,
+    cover_above: float | None = None,
+    scale: float | None = None,
+    offset: float = 0.0,
+    nodata: float | None = None,
+    workers: int | None = None,
+) -> PlotsResult:
+    """Measure every outline of `boundaries` on every map, stage maps included."""
+    table, outlines = Path(output), read_boundaries(Path(boundaries))
+    if table.suffix.lower() != ".csv":
+        raise InputError(f"-o {table}: the output is a table. Give a name that ends in .csv.")
+    placed, faults = _maps(as_paths(maps), Decoding(scale, offset, nodata))
+    names, areas, tasks = outlines.names(), outlines.areas_m2(), _tasks(placed, outlines)
+
+    def measure(task: tuple[Row, int, Outline]) -> list[Row]:
+        about, number, outline = task
+        is_stage_map = outline.layer.provenance.stages
+        found = (
+            [stage_row(outline)] if is_stage_map else band_rows(outline, cover_above, NDVI_COVER)
+        )
+        return [{"plot": names[number], **about, **row, "area_m2": areas[number]} for row in found]
+
+    rows: list[Row] = []
+    for found in run_batch(measure, tasks, "Plots", workers):
+        if isinstance(found, FrameError):
+            faults.append(str(found))
+        else:
+            rows += found
+    seen = {row["plot"] for row in rows if row["pixels"]}
+    if not seen:
+        raise InputError(
+            faults[0]
+            if faults and not rows
+            else f"No plot of {boundaries} lies on {placed[0].source.path}. Check that both show "
+            "the same field, and their coordinate systems."
+        )
+    columns, rows = _with_attributes(rows, outlines)
+    page, details = table.with_suffix(".html"), {"maps": [own.source.path for own in placed]}
+    with recorded(
+        table.parent, "plots", [table.name, page.name], details, name=f".{table.stem}.json"
+    ):
+        write_csv(table, columns, rows)
+        write_plots_page(page, rows)
+    empty = [name for name in names if name not in seen]
+    notes = [f"{len(empty)} plot(s) hold no pixel of any map, such as {empty[0]}."] if empty else []
+    if len({own.layer.provenance.calibration for own in placed} - {None}) > 1:
+        notes.append("The maps were calibrated in different ways, so compare dates with care.")
+    return PlotsResult(table, page, len(placed), len(names), rows, [*dict.fromkeys(faults)], notes)
+
+
+def _maps(paths: Sequence[Path], decoding: Decoding) -> tuple[list[Opened], list[str]]:
+    found = {s.path: s for path in paths for s in find_sources(path, stage_maps=True)}
+    opened, faults = open_all(list(found.values()), decoding)
+    placed = [own for own in opened if own.layer.place and own.layer.place.crs]
+    faults += [
+        f"{own.source.path} is not georeferenced. Make a map first: sequoia-proc mosaic"
+        for own in opened
+        if not (own.layer.place and own.layer.place.crs)
+    ]
+    if not placed:
+        raise InputError(faults[-1])
+    return sorted(placed, key=_date), faults
+
+
+def _date(image: Opened) -> str:
+    """Other programs' maps are dated by their names: their tags tell when they were processed."""
+    for part in reversed(image.source.path.parts[-3:]):
+        if not image.layer.provenance.date and (found := _DATE.search(part)):
+            with suppress(ValueError):
+                return date(int(found[1]), int(found[3]), int(found[4])).isoformat()
+    return image.layer.provenance.date or ""
+
+
+def _tasks(maps: Sequence[Opened], outlines: Boundaries) -> list[tuple[Row, int, Outline]]:
+    stems = [(own.source.path.stem, own.layer.bands) for own in maps]
+    tasks = []
+    for own, stem in zip(maps, stems, strict=True):
+        about = {
+            "map": stem[0] if stems.count(stem) == 1 else str(own.source.path),
+            "date": _date(own),
+        }
+        if place := own.layer.place:
+            shapes = outlines.in_crs(place.crs)
+            tasks += [
+                (about, n, Outline(own.layer, place, shape)) for n, shape in enumerate(shapes)
+            ]
+    return tasks
+
+
+def _with_attributes(rows: Sequence[Row], outlines: Boundaries) -> tuple[list[str], list[Row]]:
+    present = dict.fromkeys(name for row in rows for name in row)
+    measured = [name for name in VALUE_COLUMNS if name in present]
+    measured += [name for name in present if name not in (*_NAMING, *VALUE_COLUMNS, *_EXTENT)]
+    attributes = outlines.table("plot", [*_NAMING, *measured, *_EXTENT])
+    columns = ["plot", *next(iter(attributes.values())), *_NAMING[1:], *measured, *_EXTENT]
+    return columns, [
+        {name: round(v, 6) if isinstance(v, float) else v for name, v in row.items()}
+        | attributes[row["plot"]]
+        for row in rows
+    ]

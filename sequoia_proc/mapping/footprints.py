@@ -1,0 +1,47 @@
+"""Where the pixels of maps and frames lie on the ground."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sequoia_proc.arrays import Array
+from sequoia_proc.errors import InputError
+from sequoia_proc.geometry.attitude import through
+from sequoia_proc.mapping.stations import WGS84, reprojected
+from sequoia_proc.sources import Opened, Source, by_flight
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """`to_map` takes a pixel's column and row to coordinates in `crs`."""
+
+    crs: str
+    to_map: Array
+
+    def degrees(self, pixels: Array) -> Array:
+        """The longitude and latitude of (point, column and row)."""
+        return reprojected(through(self.to_map, pixels), self.crs, WGS84)
+
+
+def footprints(
+    images: Sequence[Opened], workers: int | None = None
+) -> dict[Source, Footprint | str]:
+    """Each image's footprint, or why it has none. Frames are placed as for a mosaic."""
+    found: dict[Source, Footprint | str] = {}
+    for image in images:
+        if (where := image.layer.place) and where.crs:
+            centred = np.reshape([*where.moved(0.5, 0.5).transform, 0, 0, 1], (3, 3))
+            found[image.source] = Footprint(where.crs, centred)
+    for frames in by_flight([image for image in images if image.source not in found]):
+        from sequoia_proc.mapping.placement import place  # late, since it imports SciPy
+
+        try:
+            placement = place(frames, workers)
+        except InputError:
+            why = "it is not georeferenced, and its tags give no GPS position and height"
+            found |= {image.source: why for image in frames}
+        else:
+            found |= {image.source: why for image, why in placement.left_out}
+            found |= {f.image.source: Footprint(placement.crs, f.to_map) for f in placement.frames}
+    return found

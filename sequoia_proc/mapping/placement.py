@@ -1,0 +1,215 @@
+"""Where each frame of a flight lies on the ground."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from sequoia_proc.arrays import Array
+from sequoia_proc.batch import run_batch
+from sequoia_proc.errors import FrameError, InputError
+from sequoia_proc.geometry.attitude import rays_to_ground, rotations, through
+from sequoia_proc.geometry.features import Features, find_features
+from sequoia_proc.mapping.adjustment import Priors, adjust, misses
+from sequoia_proc.mapping.first_guess import Guess, first_guess
+from sequoia_proc.mapping.stations import Stations
+from sequoia_proc.mapping.ties import Ties, find_ties
+from sequoia_proc.raster import Layer
+from sequoia_proc.sources import Opened
+
+PHOTOGRAMMETRY = "Use `sequoia-proc reflectance --per-band`, and give its files to OpenDroneMap."
+_FEATURE_WIDTH, _FEATURES = 400, 900
+_STRAY_DEG = 0.03  # about 3 km
+_LEAST_SLANT = 0.3  # the sine of a corner's angle below the horizon
+_SETTLING_PX = (200, 100, 50, 20, 8, 4, 2)
+_LEAST_REJECTED_PX = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """`to_map` takes pixels to the map's metres. `camera` is its east, north and height there.
+
+    A frame that is not `matched` rests on its tags alone.
+    """
+
+    image: Opened
+    to_map: Array
+    camera: Array
+    matched: bool
+    tie_error_px: float | None
+
+    @property
+    def corners(self) -> Array:
+        return through(self.to_map, _corners(np.array(self.image.layer.shape[::-1])))
+
+    @property
+    def pixel_m(self) -> float:
+        middle = np.array(self.image.layer.shape[::-1]) / 2
+        sides = through(self.to_map, middle + np.eye(2)) - through(self.to_map, middle)
+        return float(np.sqrt(abs(np.linalg.det(sides))))
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """`pairs` numbers the matched `frames`, and `tie_errors_px` is of all their tie points.
+
+    `plane_error_px` is the median error before any pair was rejected: how far from a plane the
+    ground is. `compass_error_deg` is None where the compass had to be trusted.
+    """
+
+    crs: str
+    frames: list[Placed]
+    left_out: list[tuple[Opened, str]]
+    pairs: Array
+    tie_errors_px: Array
+    plane_error_px: float | None
+    heading_from_gps: bool
+    compass_error_deg: float | None
+    gps_error_m: float | None
+
+
+def place(
+    images: Sequence[Opened], workers: int | None = None, scheduler: str | None = None
+) -> Placement:
+    """Place one flight's frames by their tags and by matching each with its neighbours."""
+    ordered = sorted(images, key=lambda image: image.layer.provenance.time or "")
+    usable, left_out = _with_position(ordered)
+    found = list(run_batch(_features, [i.layer for i in usable], "Features", workers, scheduler))
+    left_out += [
+        (i, str(f)) for i, f in zip(usable, found, strict=True) if isinstance(f, FrameError)
+    ]
+    usable = [image for image, own in zip(usable, found, strict=True) if isinstance(own, Features)]
+    if not usable:
+        raise InputError(left_out[-1][1])
+    stations = Stations.of([image.layer for image in usable])
+    ties = find_ties(stations, [own for own in found if isinstance(own, Features)], workers)
+    del found
+    guess = first_guess(stations, ties)
+    if np.isnan(guess.poses[:, 2]).all():
+        raise InputError(
+            f"{usable[0].source.path.parent}: the flight's height is not known, and its frames do "
+            "not show it. Make them again with --height."
+        )
+    poses, ties, plane_error = _adjusted(stations, ties, guess)
+    matched = np.isin(np.arange(len(poses)), ties.pairs)
+    guess = first_guess(stations, ties)
+    poses[~matched] = _from_tags(stations, guess, poses, matched)[~matched]
+    errors = np.hypot(*misses(poses, ties, stations.focal).T)
+    own_errors = _median_by_frame(ties, errors, len(poses))
+    to_map = rays_to_ground(poses + np.pad(stations.origin, (0, 4))) @ stations.lenses
+    faults = _objections(stations, guess, poses)
+    left_out += [(image, fault) for image, fault in zip(usable, faults, strict=True) if fault]
+    kept = np.flatnonzero([not fault for fault in faults])
+    if not kept.size:
+        raise InputError(f"{usable[0].source.path} cannot be placed: {faults[0]}. {PHOTOGRAMMETRY}")
+    cameras = poses[:, :3] + np.pad(stations.origin, (0, 1))
+    frames = [
+        Placed(usable[i], to_map[i], cameras[i], bool(matched[i]), own_errors[i]) for i in kept
+    ]
+    compass = np.exp(1j * (stations.attitudes[:, 0] - poses[:, 3]))[guess.travelled]
+    gps_errors = np.hypot(*(poses[:, :2] - stations.places[:, :2])[matched].T)
+    return Placement(
+        stations.crs,
+        frames,
+        left_out,
+        np.searchsorted(kept, ties.pairs[np.isin(ties.pairs, kept).all(1)]),
+        errors,
+        plane_error,
+        bool(guess.travelled.any()),
+        float(np.angle(np.nansum(compass), deg=True)) if np.isfinite(compass).any() else None,
+        float(np.median(gps_errors)) if matched.any() else None,
+    )
+
+
+def _with_position(images: Sequence[Opened]) -> tuple[list[Opened], list[tuple[Opened, str]]]:
+    known = [image.layer.provenance for image in images]
+    tags = np.array(
+        [(k.longitude, k.latitude, k.focal_px, k.axis_col, k.axis_row) for k in known], float
+    )
+    tagged = np.isfinite(tags).all(1)
+    if not tagged.any():
+        lack = "GPS position" if known[0].focal_px else "tags of `sequoia-proc ndvi`"
+        raise InputError(
+            f"{images[0].source.path} has no {lack}, so it cannot be placed. {PHOTOGRAMMETRY}"
+        )
+    # A false fix is far from the rest, and would stretch the map over a county.
+    stray = np.zeros(len(images), bool)
+    others = min(int(tagged.sum()) // 2, 5)
+    if tagged.sum() > 2:
+        distances, _ = KDTree(tags[tagged, :2]).query(tags[tagged, :2], [others + 1])
+        stray[tagged] = distances[:, 0] > _STRAY_DEG
+    faults = np.select(
+        [~tagged, stray], ["it has no GPS position", "its GPS position is far from the flight"], ""
+    )
+    both = list(zip(images, faults.tolist(), strict=True))
+    return [image for image, fault in both if not fault], [own for own in both if own[1]]
+
+
+def _features(layer: Layer) -> Features:
+    pixels = layer.read(layer.whole)
+    return find_features(pixels[-1], _FEATURE_WIDTH, _FEATURES)
+
+
+def _priors(stations: Stations, guess: Guess) -> Priors:
+    poses = np.hstack([guess.poses[:, :3], np.nan_to_num(stations.attitudes)])
+    poses[:, 3] = stations.attitudes[:, 0] - (guess.compass_error or 0)
+    height, altitudes = np.median(poses[:, 2]), stations.places[:, 2]
+    if np.isfinite(altitudes).all():
+        poses[:, 2] = altitudes + np.median(poses[:, 2] - altitudes)
+    return Priors(poses, np.radians(20), 0.2 * height)
+
+
+def _adjusted(stations: Stations, ties: Ties, guess: Guess) -> tuple[Array, Ties, float | None]:
+    """The poses, the pairs that agree with them, and the median error of all pairs."""
+    poses, priors = np.nan_to_num(guess.poses), _priors(stations, guess)
+    if not len(ties.pairs):
+        return poses, ties, None
+    poses = adjust(poses, ties, priors, stations.focal, _SETTLING_PX)
+    errors = ties.median_by_pair(np.hypot(*misses(poses, ties, stations.focal).T))
+    typical = float(np.median(errors))
+    # A pair that is one crop row off agrees with itself, but not with the pairs around it.
+    if not (sound := errors < max(_LEAST_REJECTED_PX, 4 * typical)).all():
+        ties = ties.only(sound)
+        poses = adjust(poses, ties, priors, stations.focal, _SETTLING_PX[-1:])
+    return poses, ties, typical
+
+
+def _from_tags(stations: Stations, guess: Guess, poses: Array, matched: Array) -> Array:
+    """Poses from the tags, corrected by what the matched frames show of the tags' own errors."""
+    tagged = _priors(
+        stations, replace(guess, poses=np.where(np.isnan(guess.poses), poses, guess.poses))
+    ).poses
+    if matched.any():
+        usual = np.median((poses - tagged)[matched], 0)
+        tagged[:, [2, 4, 5]] += usual[[2, 4, 5]]
+    return tagged
+
+
+def _corners(sizes: Array) -> Array:
+    """(..., corner, x and y), anticlockwise on the ground."""
+    return np.asarray(sizes[..., None, :] * [(0, 0), (0, 1), (1, 1), (1, 0)] - 0.5)
+
+
+def _objections(stations: Stations, guess: Guess, poses: Array) -> list[str]:
+    rays = through(stations.lenses[:, None], _corners(stations.sizes))
+    rays = np.dstack([rays, np.ones(rays.shape[:2])])
+    down = -(rotations(poses[:, None, 3:])[..., 2, :] * rays).sum(-1) / np.linalg.norm(
+        rays, axis=-1
+    )
+    causes = {
+        "it has no compass reading, and the frames that it matches do not show its heading": (
+            np.isnan(guess.poses[:, 3])
+        ),
+        "it looks too near the horizon": down.min(1) < _LEAST_SLANT,
+        "it was taken on the ground": poses[:, 2] < 0.1 * np.median(poses[:, 2]),
+    }
+    return list(np.select(list(causes.values()), list(causes), "").tolist())
+
+
+def _median_by_frame(ties: Ties, errors: Array, count: int) -> list[float | None]:
+    own: list[list[float]] = [[] for _ in range(count)]
+    for pair, error in zip(ties.pairs.tolist(), ties.median_by_pair(errors).tolist(), strict=True):
+        for frame in pair:
+            own[frame].append(error)
+    return [float(np.median(values)) if values else None for values in own]

@@ -1,0 +1,182 @@
+"""Interruptions, full disks, locked files, second runs and clusters."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from hardship import PROGRAM, cluster, rasters_in, start, wait_for
+from support import small_flight, table
+
+import sequoia_proc
+from sequoia_proc import InputError, OutputError
+from sequoia_proc.jobs.plan import Plan
+from sequoia_proc.resume import stamps
+from sequoia_proc.synthetic.route import survey_lines
+
+FLIGHT = Path("ndvi/2024-07-09")
+
+
+@pytest.fixture(scope="module")
+def longer(tmp_path_factory):
+    """A card of 16 captures, and the rasters of an undisturbed run."""
+    root = tmp_path_factory.mktemp("longer")
+    card = small_flight(survey_lines(60, 2, 8)).write(root / "card")
+    return card, rasters_in(sequoia_proc.ndvi(card, root / "ndvi").output)
+
+
+def written(folder="ndvi"):
+    return sorted(Path(folder).rglob("*.tif"))
+
+
+@pytest.mark.parametrize("after", [1, 9])
+def test_a_killed_run_is_not_read_and_goes_on(longer, after):
+    process = start("ndvi", longer[0], "--workers", 1)
+    wait_for(lambda: len(written()) >= after)
+    process.kill()
+    process.wait()
+    assert rasters_in("ndvi").items() < longer[1].items()
+    with pytest.raises(InputError, match="did not finish"):
+        sequoia_proc.tile()
+    finished = stamps(written()[: max(after - 4, 0)])
+    sequoia_proc.ndvi(longer[0])
+    assert rasters_in("ndvi") == longer[1]
+    assert stamps(written()[: len(finished)]) == finished
+    assert not list(Path("ndvi").rglob("*.partial"))
+
+
+def test_ctrl_c_keeps_what_is_done(card, run, monkeypatch):
+    def interrupted(plan, task, whole=Plan.run):
+        if task.capture.name.endswith("2"):
+            raise KeyboardInterrupt
+        return whole(plan, task)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Plan, "run", interrupted)
+        assert "Aborted" in run("ndvi", card, status=1)
+    finished = stamps(written())
+    run("ndvi", card)
+    assert (len(finished), stamps(written()[:2]), len(written())) == (2, finished, 3)
+    assert (FLIGHT / "report.html").read_text(encoding="utf-8").count("data:image") == 3
+
+
+@pytest.mark.skipif(os.name == "nt", reason="a limit on the size of files stands in for the disk")
+@pytest.mark.parametrize(
+    ("command", "limit"),
+    [
+        ("ndvi card -o out", 500_000),
+        ("tile -o out", 500_000),
+        ("simulate-altitude --to 40 -o out", 100_000),
+        ("mosaic -o out", 500_000),
+        ("mosaic -o out", 3_500_000),
+    ],
+)
+def test_a_full_disk(card, run, command, limit):
+    import resource
+
+    sequoia_proc.ndvi(card)
+    done = subprocess.run(
+        [*PROGRAM, *command.split()],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
+    assert "free space" in done.stderr
+    assert not [p for p in Path("out").rglob("*") if p.suffix in (".tif", ".npy", ".partial")]
+    run(*command.split())
+
+
+def test_running_again_does_only_what_changed(card, run):
+    run("ndvi", card), run("tile"), run("simulate-altitude", "--to", 60), run("mosaic")
+    outputs = [*written(), Path("patches/patches.npy"), *written("ndvi-60m"), *written("maps")]
+    before = stamps(outputs)
+    assert "Nothing has changed" in run("ndvi", card, "--workers", 1)
+    run("tile"), run("simulate-altitude", "--to", 60), run("mosaic")
+    assert stamps(outputs) == before
+    outputs[0].unlink()
+    next(card.glob("*_0001_RED.TIF")).touch()
+    run("ndvi", card), run("tile"), run("simulate-altitude", "--to", 60), run("mosaic")
+    same = [now == then for now, then in zip(stamps(outputs), before, strict=True)]
+    assert same == [False, False, True, False, False, False, True, False]
+
+
+def test_changed_settings_and_inputs_leave_nothing_stale(card):
+    first = rasters_in(sequoia_proc.ndvi(card).output)
+    (FLIGHT / "notes.txt").write_text("mine")
+    sequoia_proc.simulate_altitude(to=60)
+    for path in card.glob("*_0002_*"):
+        path.unlink()
+    second = rasters_in(sequoia_proc.ndvi(card, calibration="none").output)
+    assert len(second) == 2
+    assert not second.items() & first.items()
+    sequoia_proc.simulate_altitude(to=60)
+    assert len(written("ndvi-60m")) == 2
+    assert (FLIGHT / "notes.txt").read_text() == "mine"
+
+
+def test_a_half_copied_card_leaves_no_second_flight():
+    poses = [*survey_lines(0, 1, 1), *survey_lines(1200, 1, 1), *survey_lines(2400, 1, 1)]
+    card = small_flight(poses).write(Path("card"))
+    shutil.copytree(card, "half", ignore=shutil.ignore_patterns("*_0001_*"))
+    assert len(sequoia_proc.ndvi("half").flights) == 2
+    sequoia_proc.ndvi(card)
+    assert [path.parent for path in written()] == [FLIGHT] * 3
+
+
+def test_a_second_run_into_the_folder_is_turned_away(card, monkeypatch):
+    others = []
+
+    def with_a_rival(plan, task, whole=Plan.run):
+        if task.capture.name.endswith("1"):
+            others.append(subprocess.run([*PROGRAM, "ndvi", card], capture_output=True, text=True))
+        return whole(plan, task)
+
+    monkeypatch.setattr(Plan, "run", with_a_rival)
+    assert sequoia_proc.ndvi(card).flights[0].counts == {"ok": 3}
+    assert (others[0].returncode, "Another run" in others[0].stderr) == (1, True)
+
+
+def test_a_table_that_excel_holds_costs_no_work(card, monkeypatch):
+    def refusing(method):
+        def refuse(path, *rest, **options):
+            if "captures.csv" in (path.name, getattr(next(iter(rest), ""), "name", "")):
+                raise PermissionError(13, "Permission denied")
+            return method(path, *rest, **options)
+
+        return refuse
+
+    for attempt in ("at the end", "at the start"):
+        with monkeypatch.context() as patch:
+            for name in ("open", "replace", "unlink"):
+                patch.setattr(Path, name, refusing(getattr(Path, name)))
+            with pytest.raises(OutputError, match=r"captures\.csv.*Close it"):
+                sequoia_proc.ndvi(card, compress=attempt == "at the start")
+        finished = stamps(written())
+        sequoia_proc.ndvi(card)
+        assert (len(finished), stamps(written())) == (3, finished)
+        assert len(table(FLIGHT / "captures.csv")) == 3
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_rasters(longer):
+    with cluster() as (address, workers), ThreadPoolExecutor() as pool:
+        running = pool.submit(sequoia_proc.ndvi, longer[0], scheduler=address)
+        wait_for(lambda: running.done() or len(written()) >= 3)
+        workers[0].kill()
+        assert not running.done() or running.result() is None
+        running.result()
+        assert rasters_in("ndvi") == longer[1]
+        for job in (sequoia_proc.mosaic, lambda **o: sequoia_proc.simulate_altitude(to=60, **o)):
+            job(output="there", scheduler=address), job(output="here")
+            assert rasters_in("there") == rasters_in("here") != {}
+            shutil.rmtree("there"), shutil.rmtree("here")
+        assert sequoia_proc.tile(scheduler=address).kept == sequoia_proc.tile(output="here").kept
+
+
+def test_a_wrong_scheduler_and_a_missing_extra(card, run, monkeypatch):
+    assert "dask scheduler" in run("ndvi", card, "--scheduler", "nonsense://", status=1)
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert "[cluster]" in run("ndvi", card, "--scheduler", "nonsense://", status=1)
