@@ -185,6 +185,8 @@ def _describe(metrics: dict[str, Any]) -> None:
         f"  Balanced: {metrics['balanced_accuracy']:.3f}. "
         f"Always the commonest stage: {metrics['baseline']['accuracy']:.3f}."
     )
+    if alone := metrics.get("without_series"):
+        click.echo(f"  From single images: {alone['accuracy']:.3f}.")
     if dated := metrics["baseline"].get("date_alone"):
         click.echo(f"  From the date alone: {dated:.3f}.")
     click.echo(f"  Answered unknown: {metrics['unknown_share']:.3f}.")

@@ -39,6 +39,14 @@ class HeldOut:
     fold: Array | int = 0
     from_date: Array | None = None
 
+    def table(self, stages: Stages) -> pd.DataFrame:
+        return prediction_table(self.samples, self.answers, stages).assign(
+            label=self.samples.table["stage"],
+            group=self.groups,
+            fold=self.fold,
+            baseline=self.baseline,
+        )
+
 
 def versions() -> dict[str, str]:
     found = {}
@@ -52,13 +60,13 @@ def commonest(samples: Samples) -> str:
     return str(samples.table["stage"].mode().iloc[0])
 
 
-def mixture_notes(table: pd.DataFrame) -> list[str]:
+def mixture_notes(table: pd.DataFrame, one_height: bool) -> list[str]:
     """A model can learn to tell stages by how they were recorded, and not by the crop."""
     notes = []
     if len(kinds := sorted(set(table["calibration"].replace("", "not stated")))) > 1:
         notes.append(f"The data mixes kinds of calibration ({', '.join(kinds)}).")
     sizes = table["size_m"].dropna()
-    if len(sizes) and sizes.max() > _MIXED_SIZES * sizes.min():
+    if one_height and len(sizes) and sizes.max() > _MIXED_SIZES * sizes.min():
         notes.append(
             f"The data mixes pixel sizes: a sample spans from {sizes.min():.2g} to "
             f"{sizes.max():.2g} m of ground."
@@ -88,9 +96,7 @@ def write_evaluation(
     history: Sequence[dict[str, Any]] = (),
 ) -> Metrics:
     """Write `FILES`. `about` holds the `split`, the `notes` and whatever else should be kept."""
-    table = prediction_table(held.samples, held.answers, stages).assign(
-        label=held.samples.table["stage"], group=held.groups, fold=held.fold, baseline=held.baseline
-    )
+    table = held.table(stages)
     metrics: Metrics = measure(table, stages) | {
         "stages": stages.names,
         **about,

@@ -17,7 +17,7 @@ from sequoia_proc.choices import PATCH_SIDE, STUDY_CROP
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.files import FORMULA_GUARD, PHOTO_SUFFIXES, TIFF_SUFFIXES
 from sequoia_proc.jobs.tile import about_patches
-from sequoia_proc.raster import RGB
+from sequoia_proc.raster import RGB, Decoding
 from sequoia_proc.sources import Opened, Source, find_sources, open_all
 
 PHOTO_SIDE = 224
@@ -81,9 +81,10 @@ def _from_store(folder: Path, scratch: Scratch | None = None) -> Samples:
         cells[column] = cells[column].str.replace(FORMULA_GUARD, "", regex=True)
     shape = store.pixels.shape[1:]
     file = PixelFile(folder / patch_store.PIXELS_NAME, store.offset, "<f4", shape, scratch)
-    return Samples(
-        _table(cells, Path(store.record["source"])), Look(store.bands, shape[-1]), [file]
-    )
+    scale, offset, nodata = map(store.record["settings"].get, ("scale", "offset", "nodata"))
+    decoding = Decoding(scale, offset if scale else 0, nodata)
+    table = _table(cells, Path(store.record["source"]))
+    return Samples(table, Look(store.bands, shape[-1]), [file], decoding=decoding)
 
 
 def _from_photos(data: Path, sources: list[Source]) -> Samples:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from classify.choices import Network, RecipeName
+from classify.course import Durations
 from classify.judging import Answers, Familiarity, Scores, softmax
 from classify.samples import Look, Samples
 from classify.stages import Stages
@@ -43,11 +44,24 @@ class ModelCard:
     close_call: float | None
     about: dict[str, Any]
 
+    @property
+    def durations(self) -> Durations:
+        found: Durations = self.about.get("durations", {})
+        return found
+
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
 
 
-def read_card(folder: Path) -> ModelCard:
+@dataclass(frozen=True)
+class Start:
+    """The saved model that training goes on from."""
+
+    folder: Path
+    card: ModelCard
+
+
+def read_model_card(folder: Path) -> ModelCard:
     path = folder / CARD_NAME
     try:
         stored = json.loads(path.read_bytes())
@@ -165,4 +179,4 @@ def open_model(folder: Path, data: object) -> ModelCard:
             f"There is no model in {folder}, and none is shipped for real fields. Name one with "
             f"--model, or train one on your own labels: classify train {data} --labels stages.csv"
         )
-    return read_card(folder)
+    return read_model_card(folder)

@@ -13,7 +13,7 @@ from classify.samples import Samples
 from classify.stages import UNKNOWN, Stages
 from sequoia_proc import altitude
 from sequoia_proc.arrays import Array
-from sequoia_proc.raster import Layer, Raster, open_raster
+from sequoia_proc.raster import Layer, Raster
 from sequoia_proc.raster.value import windows
 from sequoia_proc.raster.writing import write_layer
 from sequoia_proc.report.colours import coloured, ordered_colours
@@ -36,9 +36,8 @@ def stage_numbers(patches: pd.DataFrame, stages: Stages) -> Array:
     return patches["stage"].map(numbers).fillna(0).to_numpy(int)
 
 
-def draw_stages(path: Path, patches: pd.DataFrame, side: int, stages: Stages) -> None:
+def draw_stages(path: Path, layer: Layer, patches: pd.DataFrame, side: int, stages: Stages) -> None:
     """A picture of one raster in grey, with its patches tinted by stage and a legend."""
-    layer = open_raster(patches["path"].iloc[0])
     ratio = min(1.0, _WIDTH / max(layer.shape))
     shape = altitude.shrunk(layer.shape, ratio)
     small = altitude.resized(layer, shape)
@@ -67,9 +66,10 @@ def draw_stages(path: Path, patches: pd.DataFrame, side: int, stages: Stages) ->
     write_picture(path, np.vstack([padded, np.asarray(legend)]))
 
 
-def write_stage_map(path: Path, patches: pd.DataFrame, side: int, stages: Stages) -> None:
+def write_stage_map(
+    path: Path, source: Layer, patches: pd.DataFrame, side: int, stages: Stages
+) -> None:
     """For a georeferenced source, a GeoTIFF with one pixel for each patch."""
-    source = open_raster(patches["path"].iloc[0])
     if not source.place:
         return
     cells, corners = patches[["row", "col"]].to_numpy(int), patches[["top", "left"]].to_numpy(int)

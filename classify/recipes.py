@@ -26,7 +26,7 @@ class Recipe:
     study's head. With `frozen_views`, only that layer learns, from so many augmented views of each
     sample. `draws` sets an epoch to that many samples, drawn evenly from the stages.
     `neighbour_share` of each target goes to the stages next to it, and `penalty` pulls the last
-    layer's weights to where they started.
+    layer's weights to where they started. `ordinal` adds a regression on the stages' order.
     """
 
     optimiser: Literal["adadelta", "adamw"]
@@ -35,7 +35,9 @@ class Recipe:
     validates: bool = False
     refits: bool = False
     pooled: bool = False
+    depth: int = 2
     frozen_views: int = 0
+    ordinal: bool = False
     draws: int | None = None
     one_cycle: bool = False
     neighbour_share: float = 0.0
@@ -74,7 +76,8 @@ _ROBUST_RESNET = Recipe(
     pooled=True,
     frozen_views=8,
     one_cycle=True,
-    penalty=5e-4,
+    ordinal=True,
+    penalty=2e-4,
     augmentations=("turn", "mirror", "shift_level", "soften"),
     batch=128,
 )

@@ -13,7 +13,8 @@ import pandas as pd
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import InputError
-from sequoia_proc.raster import RGB
+from sequoia_proc.raster import RGB, Decoding
+from sequoia_proc.raster.reading import AS_TAGGED
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ class PixelFile:
 class Samples:
     """`table` has `path`, `flight`, `capture` and the other columns of docs/formats.md.
 
-    `_file` and `_index` lead to the pixels. `left_out` names the images that could not be read.
+    `_file` and `_index` lead to the pixels. `left_out` names the images that could not be read,
+    and `decoding` is how their rasters were read.
     """
 
     table: pd.DataFrame
@@ -77,6 +79,7 @@ class Samples:
     files: Sequence[PixelFile]
     left_out: Sequence[str] = ()
     notes: Sequence[str] = ()
+    decoding: Decoding = AS_TAGGED
 
     def __len__(self) -> int:
         return len(self.table)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from classify.judging import softmax
+from classify.course import Durations, best_course, day_numbers, seasons
 from classify.stages import Stages
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import InputError
@@ -14,36 +14,12 @@ from sequoia_proc.report.charts import Axis, Series, chart
 from sequoia_proc.report.page import write_page
 
 ENTRIES_NAME, PAGE_NAME = "season.csv", "season.html"
-_LEAST_BELIEF = 0.01  # so that one misleading day cannot rule a stage out
-_SKIP_ODDS = 0.2
-_NEW_SEASON_DAYS = 150
 _MOST_PLOTTED = 60
 
 
-def _steps(count: int) -> Array:
-    """The odds of going from one stage to another between two visits."""
-    ahead = np.arange(count) - np.arange(count)[:, None]
-    return np.asarray(np.where(ahead < 0, 0, _SKIP_ODDS ** np.maximum(ahead - 1, 0)))
-
-
-def best_course(evidence: Array) -> Array:
-    """For each (visit, stage), the belief in the best course through it that never goes back."""
-    with np.errstate(divide="ignore"):
-        steps = np.log(_steps(evidence.shape[1]))
-    own = np.log(evidence + _LEAST_BELIEF)
-    before, after = np.zeros_like(own), np.zeros_like(own)
-    for visit in range(1, len(own)):
-        before[visit] = ((before[visit - 1] + own[visit - 1])[:, None] + steps).max(0)
-        after[-1 - visit] = (steps + after[-visit] + own[-visit]).max(1)
-    return softmax(before + own + after)
-
-
-def _seasons(days: pd.Index) -> Array:
-    pauses = np.diff(days.to_numpy(str).astype("datetime64[D]")).astype(int)
-    return np.concatenate([[0], np.cumsum(pauses > _NEW_SEASON_DAYS)])
-
-
-def through_season(probabilities: Array, table: pd.DataFrame, column: str, stages: Stages) -> Array:
+def through_season(
+    probabilities: Array, table: pd.DataFrame, column: str, stages: Stages, durations: Durations
+) -> Array:
     """Each sample's probabilities, given all the visits to its value of `column`."""
     if stages.order_from is None:
         raise InputError("--series needs the order of the stages. Train with --stages a,b,c.")
@@ -57,10 +33,14 @@ def through_season(probabilities: Array, table: pd.DataFrame, column: str, stage
         .groupby([table[column], table["date"]])
         .mean()
     )
-    courses = []
+    courses, lasting = [], [durations.get(name) for name in stages.names]
     for _, own in visits.groupby(level=0):
-        season = _seasons(own.index.get_level_values(1))
-        courses += [best_course(own.to_numpy()[season == n]) for n in np.unique(season)]
+        dates = own.index.get_level_values(1)
+        days, season = day_numbers(dates), seasons(dates)
+        courses += [
+            best_course(own.to_numpy()[season == n], days[season == n], lasting)
+            for n in np.unique(season)
+        ]
     rows = visits.index.get_indexer(pd.MultiIndex.from_frame(table[[column, "date"]]))
     return np.concatenate(courses)[rows]
 
@@ -70,7 +50,7 @@ def stage_entries(predictions: pd.DataFrame, series: pd.Series) -> pd.DataFrame:
     rows = []
     for name, own in predictions.groupby(series, sort=True):
         visits = own.groupby("date")["best_guess"].first()
-        for _, season in visits.groupby(_seasons(visits.index)):
+        for _, season in visits.groupby(seasons(visits.index)):
             earlier = pd.Series(["", *season.index[:-1]], season.index)
             for day, stage in season.drop_duplicates().items():
                 unknown = own["stage"][own["date"] == day] != stage

@@ -81,7 +81,7 @@ def _positions(samples: Samples) -> Array:
     patches = table[table["top"].notna()].groupby("path").groups
     if patches:
         sources = [Source(Path(str(path)), Path(Path(str(path)).name)) for path in patches]
-        opened, faults = open_all(sources)
+        opened, faults = open_all(sources, samples.decoding)
         if faults:
             raise InputError(f"--zones needs the rasters that the patches came from. {faults[0]}")
         for source, ground in footprints(opened).items():

@@ -31,7 +31,7 @@ Append = Callable[[Patches, Mapping[str, object]], None]
 
 
 @contextmanager
-def store_writer(folder: Path, patch_shape: tuple[int, int, int]) -> Iterator[Append]:
+def store_writer(folder: Path, patch_shape: tuple[int, ...]) -> Iterator[Append]:
     """Yield a function that appends patches, given what is known of their source."""
     count = 0
     with (

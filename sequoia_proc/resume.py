@@ -35,11 +35,10 @@ def stamps_under(*paths: PathLike | None) -> list[tuple[str, int, int]]:
     """Of the files in folders, and of files with those that go with them, as in a Shapefile."""
     found: list[Path] = []
     for path in (Path(own).resolve() for own in paths if own):
-        found += (
-            visible_files(path, [""])
-            if path.is_dir()
-            else sorted(path.parent.glob(f"{escape(path.stem)}.*"))
+        parts = (
+            path.parent.glob(f"{escape(path.stem)}.*") if path.suffix.lower() == ".shp" else [path]
         )
+        found += visible_files(path, [""]) if path.is_dir() else sorted(parts)
     return stamps(found)
 
 

@@ -1,7 +1,7 @@
 """Finding the finished rasters and photos under a path, ours and other programs'."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -88,26 +88,25 @@ def find_sources(
     root = source.resolve()
     if root.is_file():
         return [Source(root, Path(root.name))]
-    skipped = [path.resolve() for path in skip if path.resolve() != root]
+    skipped = [path.resolve() for path in skip if root in path.resolve().parents]
 
     @cache
-    def wanted_in(folder: Path) -> set[str] | None:
-        if any(folder.is_relative_to(place) for place in skipped):
-            return set()
+    def wanted_in(folder: Path) -> Callable[[str], bool]:
         above = (read_record(up) or {} for up in folder.parents if up.is_relative_to(root))
-        if not stage_maps and any(record.get("product") == "predictions" for record in above):
-            return set()
+        pictures = not stage_maps and any(own.get("product") == "predictions" for own in above)
+        if pictures or any(folder.is_relative_to(place) for place in skipped):
+            return lambda _: False
         record = read_record(folder)
         if record and not record["complete"]:
             raise InputError(f"The run that wrote {folder} did not finish. Run it again first.")
-        if record and record["product"] == MAPS:  # without their previews
-            return {name for name in record["files"] if name.endswith(TIFF_SUFFIXES)}
-        return set(record["files"]) if record else None
+        if record and record["product"] == MAPS:  # not their previews, but maps that users add
+            return lambda name: name.lower().endswith(TIFF_SUFFIXES)
+        return set(record["files"]).__contains__ if record else lambda _: True
 
     found = [
         Source(path, path.relative_to(root))
         for path in visible_files(root, suffixes)
-        if (wanted := wanted_in(path.parent)) is None or path.name in wanted
+        if wanted_in(path.parent)(path.name)
     ]
     if not found:
         raise InputError(

@@ -17,7 +17,7 @@ from classify.cli import main
 from classify.learning import checkpoint, networks
 from classify.learning.loop import torch_scorer
 from classify.loading import load
-from classify.model import DEMO_MODEL, Graphs, read_card, score
+from classify.model import DEMO_MODEL, Graphs, read_model_card, score
 from classify.samples import Look
 from sequoia_proc.raster import open_raster
 
@@ -85,7 +85,7 @@ def test_a_model_is_scored_on_an_unseen_field(model):
 
 
 def test_onnx_agrees_with_the_saved_weights(model, fields):
-    samples, card = load(fields), read_card(model)
+    samples, card = load(fields), read_model_card(model)
     network = networks.build(card.network, card.look, 2)
     network.load_state_dict(load_file(model / "weights.safetensors"))
     expected = score(samples, torch_scorer(network), 1).logits
@@ -118,7 +118,7 @@ def test_a_model_is_never_replaced_unasked(model, fields, cli):
     shutil.copytree(model, "model")
     assert "--overwrite" in cli("train", fields, status=1)
     cli("train", fields, "--network", "mean", "--recipe", "paper", "--overwrite")
-    assert read_card(Path("model")).network == "mean"
+    assert read_model_card(Path("model")).network == "mean"
 
 
 def test_a_map_gives_a_table_a_picture_and_a_geotiff_without_torch(model):
@@ -224,7 +224,7 @@ def test_both_networks_train_on_the_demos_patches(network, demo, weights):
     sequoia_proc.tile(demo / "ndvi", crop="50x50")
     labels = demo / "patches/labels.csv"
     classify.train("patches", labels=labels, network=network, epochs=1, weights=weights, **PAPER)
-    assert read_card(Path("model")).channels == ["ndvi"] * (3 if network == "resnet18" else 1)
+    assert read_model_card(Path("model")).channels == ["ndvi"] * (3 if network == "resnet18" else 1)
     assert len(classify.predict("patches", pictures=False).predictions) == len(
         table("patches/patches.csv")
     )
@@ -238,7 +238,7 @@ def test_band_stacks_are_mapped_to_false_colour():
 
 
 def test_the_8_bit_graph_gives_the_labels_of_the_exact_one(demo):
-    samples, card = load(demo / "patches"), read_card(DEMO_MODEL)
+    samples, card = load(demo / "patches"), read_model_card(DEMO_MODEL)
     exact, quick = ((DEMO_MODEL / name).read_bytes() for name in ("model.onnx", "model-int8.onnx"))
     first, second = (
         score(samples, g.scorer()).logits

@@ -180,3 +180,13 @@ def test_a_wrong_scheduler_and_a_missing_extra(card, run, monkeypatch):
     assert "dask scheduler" in run("ndvi", card, "--scheduler", "nonsense://", status=1)
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "[cluster]" in run("ndvi", card, "--scheduler", "nonsense://", status=1)
+
+
+def test_a_mistaken_or_partial_run_costs_no_earlier_results(cloudy_ndvi):
+    kept = sequoia_proc.tile(cloudy_ndvi).kept
+    with pytest.raises(InputError, match="no patches"):
+        sequoia_proc.tile(cloudy_ndvi, polygon="0,0 5,0 0,5")
+    assert len(sequoia_proc.read_patches().pixels) == kept
+    for path in written(cloudy_ndvi)[:2]:
+        sequoia_proc.simulate_altitude(path, "high", to=90)
+    assert sequoia_proc.simulate_altitude("high", to=200).read == 2

@@ -1,6 +1,7 @@
 """Mosaics, plots and zones."""
 
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -274,3 +275,47 @@ def test_zones_place_each_patch_of_a_frame(demo):
     assert {
         row["stage"] for row in table("predictions/zones.csv") if row["date"] == "2024-07-24"
     } == {"booting"}
+
+
+def test_a_changed_flight_replaces_its_map_and_a_users_own_map_counts(cloudy_ndvi):
+    edited(cloudy_ndvi, lambda _, raster: raster)
+    sequoia_proc.mosaic(resolution=0.2)
+    for path in sorted(Path("ndvi").glob("*.tif"))[:3]:
+        path.unlink()
+    sequoia_proc.mosaic(resolution=0.2)
+    assert [path.name for path in Path("maps").glob("*.tif")] == ["2024-07-09.tif"]
+    shutil.copy("maps/2024-07-09.tif", "maps/mine.tif")
+    write_plots(Path("p.geojson"), COARSE_SCENE.plot_corners())
+    assert sequoia_proc.plots("maps", "p.geojson").maps == 2
+
+
+def test_untidy_outlines_and_a_scale_for_one_map_of_two():
+    pixels = np.full((100, 100), 0.1, "f4")
+    pixels[10:30, 10:30] = 0.8
+    maps = [
+        write_foreign("a.tif", pixels),
+        write_foreign("b.tif", (pixels * 250).round().astype("u1")),
+    ]
+    spiked = [(1, -1), (3, -1), (9, -1), (3, -1), (3, -3), (1, -3)]
+    shapes = [shapely.Polygon(np.add(spiked, (400_000, 4_290_000)))] * 2
+    features = [
+        {"type": "Feature", "properties": own, "geometry": shape.__geo_interface__}
+        for own, shape in zip(({"plot": "1.0", "tags": ["x", "y"]}, {}), shapes, strict=True)
+    ]
+    crs = {"type": "name", "properties": {"name": "EPSG:32654"}}
+    Path("p.json").write_text(
+        json.dumps({"type": "FeatureCollection", "crs": crs, "features": features})
+    )
+    rows = sequoia_proc.plots(maps, "p.json", scale=0.004).rows
+    assert [(row["plot"], row["pixels"], row["mean"]) for row in rows] == [
+        ("1.0", 400, 0.8),
+        ("no. 2", 400, 0.8),
+    ] * 2
+    assert rows[0]["tags"] == "x, y"
+
+
+def test_a_zipped_folder_with_a_shapefile():
+    Path("field").mkdir()
+    shapes = shapely.to_wkb([shapely.box(0, 0, 1, 1)])
+    pyogrio.raw.write("field/p.shp", shapes, [], [], crs=WGS84, geometry_type="Polygon")
+    assert read_boundaries(Path(shutil.make_archive("p", "zip", ".", "field"))).names() == ["1"]

@@ -1,20 +1,26 @@
 """Confidence, `unknown`, seasons and adapting."""
 
+import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from support import table, write_foreign, write_photos
 from test_classify import LEVELS, fields, ndvi_like, weights  # noqa: F401
 
 import classify
+from classify.course import best_course, typical_durations
 from classify.judging import Familiarity, cross_calibrated, fit_temperature, softmax
+from classify.learning.ordinal import add_order
 from classify.metrics import calibration_error
-from classify.model import read_card
-from classify.season import best_course, stage_entries, through_season
+from classify.model import read_model_card
+from classify.recipes import RECIPES
+from classify.season import stage_entries, through_season
 from classify.stages import Stages
 from sequoia_proc import InputError
 
@@ -49,27 +55,58 @@ def test_a_new_group_is_familiar_and_a_stranger_is_not():
 
 @given(st.integers(1, 12), st.integers(2, 6), st.integers(0, 999))
 def test_a_course_never_goes_back(visits, stages, seed):
-    evidence = np.random.default_rng(seed).dirichlet(np.full(stages, 0.4), visits)
-    assert (np.diff(best_course(evidence).argmax(1)) >= 0).all()
+    rng = np.random.default_rng(seed)
+    evidence, days = (
+        rng.dirichlet(np.full(stages, 0.4), visits),
+        rng.integers(1, 99, visits).cumsum(),
+    )
+    lasting = [(rng.uniform(1, 4), 0.3) if rng.random() < 0.5 else None for _ in range(stages)]
+    assert (np.diff(best_course(evidence, days, lasting).argmax(1)) >= 0).all()
+
+
+def test_how_long_stages_last_decides_what_the_images_leave_open():
+    days = pd.date_range("2024-06-01", periods=30).strftime("%F")
+    labels = pd.DataFrame(
+        {
+            "date": [*days] * 2,
+            "stage": [*"a" * 5, *"b" * 10, *"c" * 15, *"a" * 12, *"b" * 10, *"c" * 8],
+        }
+    )
+    durations = typical_durations(labels, np.repeat(["p", "q"], 30), "abc")
+    assert (list(durations), np.exp(durations["b"][0])) == (["b"], pytest.approx(11))
+    evidence = np.repeat([[0.98, 0.01, 0.01], [0, 0.51, 0.49]], [8, 22], 0)
+    for lasting, expected in ((durations["b"], 10), (None, 22)):
+        course = best_course(evidence, np.arange(30), [None, lasting, None]).argmax(1)
+        assert (course == 1).sum() == expected
+
+
+def test_the_order_of_the_stages_can_be_added_to_a_head():
+    targets = np.arange(300) % 3
+    features = np.random.default_rng(0).normal(5 + targets[:, None], 0.2, (300, 4)).astype("f4")
+    head = torch.nn.Sequential(torch.nn.Identity(), torch.nn.Linear(4, 3))
+    for start in head.parameters():
+        torch.nn.init.zeros_(start)
+    add_order(head, features, targets)
+    assert (head(torch.from_numpy(features)).argmax(1).numpy() == targets).all()
 
 
 def test_one_misleading_day_is_outvoted_and_a_new_year_starts_afresh():
     stages, seen = Stages(("a", "b", "c"), "given"), [0, 2, 0, 1, 1, 2, 0]
     days = [f"2024-07-{day}" for day in range(11, 17)] + ["2025-06-01"]
     samples = pd.DataFrame({"plot": "p", "date": days, "path": ""}, range(10, 17))
-    course = through_season(0.1 + 0.7 * np.eye(3)[seen], samples, "plot", stages).argmax(1)
+    course = through_season(0.1 + 0.7 * np.eye(3)[seen], samples, "plot", stages, {}).argmax(1)
     assert course.tolist() == [0, 0, 0, 1, 1, 2, 0]
     names = np.take(stages.names, course)
     entries = stage_entries(samples.assign(best_guess=names, stage=names), samples["plot"])
     assert entries.iloc[1].tolist() == ["p", "b", "2024-07-14", "2024-07-13", 0]
     with pytest.raises(InputError, match="--stages"):
-        through_season(np.eye(3)[seen], samples, "plot", Stages(stages.names, None))
+        through_season(np.eye(3)[seen], samples, "plot", Stages(stages.names, None), {})
 
 
 def test_the_default_recipe_is_scored_on_every_field_and_refitted_on_all(model):
     assert {row["group"] for row in table(model / "predictions.csv")} == {"a", "b", "c"}
     assert {row["set"] for row in table(model / "split.csv")} == {"train"}
-    assert read_card(model).recipe == "robust"
+    assert read_model_card(model).recipe == "robust"
 
 
 def test_strange_ground_is_unknown_and_the_summary_says_why(model):
@@ -90,11 +127,18 @@ def test_a_season_gives_dates_of_entry(model, fields):  # noqa: F811
     assert "2024-07-03" in Path("predictions/season.html").read_text(encoding="utf-8")
 
 
-def test_adapting_learns_a_new_stage_and_keeps_the_old_ones(weights):  # noqa: F811
+def test_adapting_learns_a_new_stage_and_keeps_the_old_ones(weights, monkeypatch):  # noqa: F811
     photos = write_photos("all", {"green": 3, "yellow": 3, "brown": 3})
     Path("old.csv").write_text("path,stage\ngreen,green\nyellow,yellow")
     Path("new.csv").write_text("path,stage\nyellow,Yellow\nbrown,brown")
-    classify.train(photos, "old", labels="old.csv", weights=weights)
+    with monkeypatch.context() as patch:  # as release 0.1.0 saved it
+        patch.setitem(
+            RECIPES, ("robust", "resnet18"), replace(RECIPES["robust", "resnet18"], depth=3)
+        )
+        classify.train(photos, "old", labels="old.csv", weights=weights)
+    card = json.loads(Path("old/model.json").read_bytes())
+    del card["about"]["settings"]["depth"], card["about"]["durations"]
+    Path("old/model.json").write_text(json.dumps(card))
     classify.train(photos, "new", labels="new.csv", from_model="old", stages="green,yellow,brown")
     found = classify.predict(photos, model="new").predictions
     assert found["best_guess"].tolist() == [Path(path).parent.name for path in found["path"]]

@@ -6,7 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
+import pandas as pd
+
 from classify import evaluation
+from classify.course import Durations, typical_durations
 from classify.cross_validation import cross_validate
 from classify.evaluation import HeldOut, split_record, write_evaluation
 from classify.jobs.options import Settings, TrainingOptions
@@ -21,8 +24,8 @@ from classify.jobs.preparing import (
 )
 from classify.jobs.train import SPLIT_NAME
 from classify.labels import require_column, selected
-from classify.metrics import Metrics
-from classify.model import answers_of, open_model, require_fit
+from classify.metrics import Metrics, measure
+from classify.model import ModelCard, answers_of, open_model, require_fit
 from classify.samples import Samples
 from classify.season import through_season
 from classify.splits import group_names, image_keys
@@ -57,14 +60,19 @@ def evaluate(
     settings, output = Settings(**options), Path(output)
     require_free(output, PRODUCT, evaluation.FILES)
     if folds is None:
-        held, stages, about = _score_model(data, Path(model), settings)
+        card = open_model(Path(model), as_paths(data)[0])
+        stages, known = card.stages, card.durations
+        held, about = _score_model(data, Path(model), card, settings)
         title = f"Model {Path(model).resolve().name} on {as_paths(data)[0].resolve().name}"
     else:
         held, stages, about = _cross_validate(data, folds, settings, output)
+        known = None
         title = f"Cross-validation of {about['network']}, recipe {settings.recipe}"
     if series:
         column = require_column(held.samples, series, "--series")
-        smoothed = through_season(held.answers.probabilities, held.samples.table, column, stages)
+        alone = measure(held.table(stages), stages)
+        about["without_series"] = {key: alone[key] for key in ("accuracy", "calibration_error")}
+        smoothed = _followed(held, column, stages, known)
         held = replace(held, answers=replace(held.answers, probabilities=smoothed))
     with recorded(output, PRODUCT, evaluation.FILES, {"settings": vars(settings)}):
         metrics = write_evaluation(output, title, held, stages, about | {"series": series})
@@ -72,11 +80,25 @@ def evaluate(
     return EvaluationResult(output, metrics, held.samples.left_out)
 
 
+def _followed(held: HeldOut, column: str, stages: Stages, known: Durations | None) -> Array:
+    """In a cross-validation, how long stages last comes from the other folds' labels alone."""
+    table, probabilities = held.samples.table, held.answers.probabilities.astype(float)
+    folds = pd.Series(held.fold, table.index)
+    whole = folds.groupby(table[column]).transform("first")  # a series is followed in one piece
+    for fold in whole.unique():
+        own = (whole == fold).to_numpy()
+        others = ~own & ~folds.isin(folds[own]).to_numpy()
+        durations = known or typical_durations(table[others], held.groups[others], stages.names)
+        probabilities[own] = through_season(
+            probabilities[own], table[own], column, stages, durations
+        )
+    return probabilities
+
+
 def _score_model(
-    data: Paths, folder: Path, settings: Settings
-) -> tuple[HeldOut, Stages, dict[str, Any]]:
+    data: Paths, folder: Path, card: ModelCard, settings: Settings
+) -> tuple[HeldOut, dict[str, Any]]:
     first = as_paths(data)[0]
-    card = open_model(folder, first)
     samples = load_labelled(data, settings, card.look.patch_side)
     if card.crop and "crop" in samples.table and samples.table["crop"].nunique() > 1:
         samples = selected(samples, {"crop": card.crop})
@@ -101,7 +123,7 @@ def _score_model(
         card.about["commonest_stage"],
     )
     about = {"network": card.network, "recipe": card.recipe, "seed": card.about["seed"]}
-    return held, card.stages, about | {"model": str(folder), "split": split, "notes": notes}
+    return held, about | {"model": str(folder), "split": split, "notes": notes}
 
 
 def _overlap(samples: Samples, groups: Array, folder: Path) -> str | None:

@@ -16,7 +16,7 @@ from classify.model import (
     differences,
     is_synthetic,
     open_model,
-    read_card,
+    read_model_card,
     require_fit,
 )
 from classify.pictures import draw_stages, write_stage_map
@@ -29,6 +29,7 @@ from sequoia_proc.choices import PathLike
 from sequoia_proc.errors import FrameError
 from sequoia_proc.files import file_name
 from sequoia_proc.mapping.boundaries import read_boundaries
+from sequoia_proc.raster import open_raster
 from sequoia_proc.records import recorded, require_free
 from sequoia_proc.tables import column_name, read_table
 
@@ -78,7 +79,7 @@ def predict(
         followed = (samples.table[series] != "").to_numpy() | (series != ZONE or not zoned)
         smoothed = answers.probabilities.astype(float)
         smoothed[followed] = season.through_season(
-            smoothed[followed], samples.table[followed], series, card.stages
+            smoothed[followed], samples.table[followed], series, card.stages, card.durations
         )
         answers = replace(answers, probabilities=smoothed)
     table, why = prediction_table(samples, answers, card.stages), differences(card, samples.table)
@@ -100,8 +101,9 @@ def predict(
         )
 
     def draw(stem: str) -> None:
-        draw_stages(output / f"{stem}.jpg", rasters[stem], card.look.side, card.stages)
-        write_stage_map(output / f"{stem}.tif", rasters[stem], card.look.side, card.stages)
+        layer = open_raster(rasters[stem]["path"].iloc[0], samples.decoding)
+        draw_stages(output / f"{stem}.jpg", layer, rasters[stem], card.look.side, card.stages)
+        write_stage_map(output / f"{stem}.tif", layer, rasters[stem], card.look.side, card.stages)
 
     details = {"data": data.resolve(), "model": folder.resolve(), "stages": card.stages.names}
     with recorded(output, PRODUCT, [TABLE_NAME, SUMMARY_NAME, *names], details):
@@ -128,7 +130,7 @@ def model_and_samples(folder: Path, data: Path) -> tuple[Path, ModelCard, Sample
     """With no model at hand, synthetic data gets the demo's model and real data gets none."""
     if folder == Path(DEFAULT_MODEL) and not folder.exists():
         samples = load(data, crop="full")
-        if is_synthetic(samples) and samples.look == (card := read_card(DEMO_MODEL)).look:
+        if is_synthetic(samples) and samples.look == (card := read_model_card(DEMO_MODEL)).look:
             return DEMO_MODEL, card, samples
     card = open_model(folder, data)
     samples = load(data, card.look.patch_side, "full")

@@ -10,7 +10,7 @@ from classify.evaluation import mixture_notes
 from classify.jobs.options import Settings
 from classify.labels import labelled, require_column, selected
 from classify.loading import load
-from classify.model import read_card
+from classify.model import Start
 from classify.recipes import RECIPES, default_network
 from classify.samples import Samples, joined
 from classify.splits import Split, make_split
@@ -50,8 +50,8 @@ def stages_of(samples: Samples, settings: Settings) -> Stages:
     return Stages.of(table["stage"], settings.stages, {str(k): v for k, v in medians.items()})
 
 
-def notes_on(samples: Samples, stages: Stages) -> list[str]:
-    notes = [*samples.notes, *mixture_notes(samples.table)]
+def notes_on(samples: Samples, stages: Stages, one_height: bool = True) -> list[str]:
+    notes = [*samples.notes, *mixture_notes(samples.table, one_height)]
     if stages.order_from is None:
         notes.append("The order of the stages is not known. Give it with --stages a,b,c.")
     if gaps := stages.gaps():
@@ -62,15 +62,17 @@ def notes_on(samples: Samples, stages: Stages) -> list[str]:
 
 
 def trainer_for(
-    samples: Samples, stages: Stages, settings: Settings, output: Path, start: Path | None = None
+    samples: Samples, stages: Stages, settings: Settings, output: Path, start: Start | None = None
 ) -> "Trainer":
     from classify.learning.trainer import Trainer
 
-    card = read_card(start) if start else None
+    card = start.card if start else None
     network = card.network if card else settings.network or default_network(samples.look)
     recipe = RECIPES[card.recipe if card else settings.recipe, network]
+    if card:  # models that do not state their depth have three stages
+        recipe = replace(recipe, depth=card.about["settings"].get("depth", 3))
     if stages.order_from is None:
-        recipe = replace(recipe, neighbour_share=0.0)
+        recipe = replace(recipe, neighbour_share=0.0, ordinal=False)
     gentle = _ADAPTING_RATE if start and not recipe.frozen_views else 1
     phases = [
         replace(p, epochs=settings.epochs or p.epochs, rate=p.rate * gentle) for p in recipe.phases

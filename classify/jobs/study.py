@@ -107,7 +107,7 @@ def altitude_study(
         )
     predictions = pd.concat(results, ignore_index=True)
     table = _table(predictions, trained_sets, list(sets))
-    notes = [note for note in notes_on(samples, stages) if "pixel sizes" not in note]
+    notes = notes_on(samples, stages, one_height=False)
     notes += [f"The scores are optimistic: {why}." for why in caveats if why]
     details = {"sets": sets, "settings": vars(settings), "seeds": seeds, "versions": versions()}
     with recorded(output, PRODUCT, _FILES, details):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from classify import evaluation
+from classify.course import typical_durations
 from classify.cross_validation import cross_validate
 from classify.evaluation import HeldOut, commonest, split_record, write_evaluation
 from classify.jobs.options import Settings, TrainingOptions
@@ -30,9 +31,9 @@ from classify.model import (
     QUICK_GRAPH_NAME,
     WEIGHTS_NAME,
     ModelCard,
+    Start,
     is_synthetic,
     open_model,
-    read_card,
     require_fit,
     score,
 )
@@ -85,9 +86,8 @@ def train(
     """Train on patches or photos. An interrupted run goes on when it is started again."""
     settings, output = Settings(**options), Path(output)
     _require_replaceable(output, overwrite)
-    start = Path(from_model) if from_model else None
-    side = open_model(start, "DATA").look.patch_side if start else None
-    samples = load_labelled(data, settings, side)
+    start = Start(Path(from_model), open_model(Path(from_model), "DATA")) if from_model else None
+    samples = load_labelled(data, settings, start.card.look.patch_side if start else None)
     from classify.learning.loop import best_device
 
     crops = samples.table.get("crop")
@@ -135,12 +135,12 @@ def _require_replaceable(folder: Path, overwrite: bool) -> None:
     require_free(folder, PRODUCT, _FILES)
 
 
-def _stages(samples: Samples, settings: Settings, start: Path | None) -> tuple[Samples, Stages]:
+def _stages(samples: Samples, settings: Settings, start: Start | None) -> tuple[Samples, Stages]:
     """When adapting, the model's stages stay, and new ones join them."""
     if start is None:
         return samples, stages_of(samples, settings)
-    card = open_model(start, "DATA")
-    require_fit(card, samples, start, "the data")
+    card = start.card
+    require_fit(card, samples, start.folder, "the data")
     samples = samples.respelt(card.stages.spelt_as_here)
     labels = samples.table["stage"]
     if labels.isin(card.stages.names).all() and not settings.stages:
@@ -190,7 +190,7 @@ def _held_out_once(samples: Samples, split: Split, trainer: "Trainer", seed: int
 
 
 def _train_one(
-    samples: Samples, crop: str | None, folder: Path, settings: Settings, start: Path | None
+    samples: Samples, crop: str | None, folder: Path, settings: Settings, start: Start | None
 ) -> Metrics:
     from safetensors.torch import save
 
@@ -201,7 +201,7 @@ def _train_one(
 
     samples, stages = _stages(samples, settings, start)
     trainer = trainer_for(samples, stages, settings, folder, start)
-    recipe, refits = read_card(start).recipe if start else settings.recipe, trainer.recipe.refits
+    recipe, refits = start.card.recipe if start else settings.recipe, trainer.recipe.refits
     split = split_of(samples, settings, trainer.recipe.folds, cover=not refits)
     fitted = (_refitted if refits else _held_out_once)(samples, split, trainer, settings.seed)
     trained = samples.take(fitted.rows["train"])
@@ -232,6 +232,12 @@ def _train_one(
             "commonest_stage": commonest(trained),
             "calibrations": sorted(set(trained.table["calibration"])),
             "size_m": [sizes.min(), sizes.max()] if len(sizes) else None,
+            "durations": {
+                **(start.card.durations if start else {}),
+                **typical_durations(
+                    trained.table, split.groups[fitted.rows["train"]], stages.names
+                ),
+            },
             "history": fitted.history,
             "versions": evaluation.versions(),
         },
@@ -242,7 +248,9 @@ def _train_one(
     listed = samples.table[["path", "flight", "capture", "stage"]].assign(
         group=split.groups, set=roles
     )
-    with recorded(folder, PRODUCT, _FILES, {"settings": vars(settings), "from_model": start}):
+    with recorded(
+        folder, PRODUCT, _FILES, {"settings": vars(settings), "from_model": start and start.folder}
+    ):
         metrics = write_evaluation(
             folder, f"Model {folder.name}", fitted.held, stages, about, fitted.history
         )

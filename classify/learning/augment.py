@@ -33,14 +33,14 @@ def shift_level(image: Array, rng: np.random.Generator) -> Array:
     if image.dtype != np.uint8 and image.shape[-1] == 1:
         error = np.float32(rng.normal(0, 0.06))  # what a gain on one band does to NDVI
         return np.asarray((image + error) / np.maximum(1 + error * image, 0.5))
-    gain = np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.04, image.shape[-1]))
+    gain = np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.02, image.shape[-1]))
     contrast, mean = np.exp(rng.normal(0, 0.15)), image.mean((0, 1))
     changed = (image * np.float32(contrast) + np.float32((1 - contrast) * mean)) * np.float32(gain)
     return np.asarray(changed.clip(0, 255) if image.dtype == np.uint8 else changed, image.dtype)
 
 
 def soften(image: Array, rng: np.random.Generator) -> Array:
-    """Half of the time, the same ground from up to four times as high, at the same size."""
+    """Half of the time, the same ground from higher up, at the same size."""
     if rng.random() < 0.5:
         return image
     is_photo, side = image.dtype == np.uint8, image.shape[0]
@@ -48,9 +48,20 @@ def soften(image: Array, rng: np.random.Generator) -> Array:
     layer = Layer.of(
         Raster(np.ascontiguousarray(pixels), RGB if is_photo else ("band",) * len(pixels))
     )
-    higher = seen_from_higher(layer, 4 ** -rng.uniform(0.1, 1), seed=str(rng.random()))
+    higher = seen_from_higher(
+        layer, (2.5 if is_photo else 4) ** -rng.uniform(0.1, 1), seed=str(rng.random())
+    )
+    if is_photo:
+        higher = Layer.of(Raster(_colours_blurred(higher.load().pixels, rng.uniform(1, 4)), RGB))
     seen = np.moveaxis(resized(higher, (side, side)).load().pixels, 0, -1)
     return to_bytes(seen) if is_photo else seen
+
+
+def _colours_blurred(pixels: Array, sigma_px: float) -> Array:
+    """Cameras and JPEG keep far less detail in colour than in brightness, so that small yellow
+    ears turn pale from higher up."""
+    grey = np.tensordot(np.array([0.299, 0.587, 0.114], np.float32), pixels, 1)
+    return np.array([grey + cv2.GaussianBlur(own - grey, (0, 0), sigma_px) for own in pixels])
 
 
 AUGMENTATIONS: dict[str, Augmentation] = {

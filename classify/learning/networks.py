@@ -122,10 +122,12 @@ def channels(network: str, look: Look) -> tuple[str, ...]:
     )
 
 
-def build(network: str, look: Look, stages: int, pooled: bool = False) -> Classifier:
-    """A network with fresh weights."""
+def build(
+    network: str, look: Look, stages: int, pooled: bool = False, depth: int = 2
+) -> Classifier:
+    """A network with fresh weights. A pooled ResNet18 keeps its first `depth` stages."""
     if network == "resnet18":
-        return _resnet18(look, stages, pooled)
+        return _resnet18(look, stages, depth if pooled else None)
     bands, side = len(look.bands), look.side
     body: list[nn.Module] = [nn.AdaptiveAvgPool2d(1) if network == "mean" else nn.Identity()]
     features = bands if network == "mean" else bands * side**2
@@ -159,7 +161,7 @@ def _block(inputs: int, filters: int, pooled: bool) -> nn.Module:
     )
 
 
-def _resnet18(look: Look, stages: int, pooled: bool) -> Classifier:
+def _resnet18(look: Look, stages: int, depth: int | None) -> Classifier:
     from torchvision.models import resnet18
 
     net = resnet18()
@@ -172,12 +174,13 @@ def _resnet18(look: Look, stages: int, pooled: bool) -> Classifier:
         nn.Sequential(OrderedDict({name: getattr(net, name)}))
         for name in ("layer2", "layer3", "layer4")
     ]
-    if pooled:  # the last stage knows ImageNet's objects, and did not help with crops
-        last = nn.Linear(2 * (64 + 128 + 256), stages)
+    if depth:  # later stages know ImageNet's objects, and did not help with crops
+        widths = (64, 128, 256, 512)[:depth]
+        last = nn.Linear(2 * sum(widths), stages)
         for start in last.parameters():
             nn.init.zeros_(start)
         return Classifier(
-            _AsImageNet(look), body[:3], None, nn.Sequential(_Standardised((64, 128, 256)), last)
+            _AsImageNet(look), body[:depth], None, nn.Sequential(_Standardised(widths), last)
         )
     head = [nn.Linear(512, _HIDDEN), nn.ReLU(), nn.Dropout(0.3), nn.Linear(_HIDDEN, stages)]
     return Classifier(

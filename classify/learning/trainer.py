@@ -16,7 +16,8 @@ from classify.learning.checkpoint import History
 from classify.learning.lessons import FeatureCache, feature_lesson, pixel_lesson
 from classify.learning.loop import best_device, fit, torch_scorer
 from classify.learning.networks import Classifier
-from classify.model import WEIGHTS_NAME, Scorer, read_card, score
+from classify.learning.ordinal import add_order
+from classify.model import WEIGHTS_NAME, Scorer, Start, score
 from classify.recipes import Recipe
 from classify.samples import Samples
 from classify.stages import Stages
@@ -29,14 +30,14 @@ _MOST_SIGNATURES = 3000
 
 @dataclass(frozen=True)
 class Trainer:
-    """`work` is a hidden folder for checkpoints and finished scores. `start` is a saved model."""
+    """`work` is a hidden folder for checkpoints and finished scores."""
 
     network: Network
     recipe: Recipe
     stages: Stages
     weights: str
     work: Path
-    start: Path | None = None
+    start: Start | None = None
     _cache: FeatureCache = field(default_factory=FeatureCache)
 
     def train(
@@ -51,7 +52,10 @@ class Trainer:
             if not anchored:
                 model.head[0].adapt(features)  # type: ignore[operator]
             lesson = feature_lesson(features, targets)
-            return model, fit(model.head, self.recipe, lesson, seed, saved, None, label, anchored)
+            history = fit(model.head, self.recipe, lesson, seed, saved, None, label, anchored)
+            if self.recipe.ordinal and not anchored:
+                add_order(model.head, features.reshape(len(lesson.targets), -1), lesson.targets)
+            return model, history
 
         def check() -> float:
             found = score(watched or samples, torch_scorer(model), 1, None)
@@ -92,19 +96,23 @@ class Trainer:
 
     def _fresh(self, samples: Samples) -> Classifier:
         model = networks.build(
-            self.network, samples.look, len(self.stages.names), self.recipe.pooled
+            self.network,
+            samples.look,
+            len(self.stages.names),
+            self.recipe.pooled,
+            self.recipe.depth,
         )
         if self.start:
-            known = read_card(self.start).stages.names
+            known = self.start.card.stages.names
             networks.load_trained(
-                model, self.start / WEIGHTS_NAME, [*map(self.stages.names.index, known)]
+                model, self.start.folder / WEIGHTS_NAME, [*map(self.stages.names.index, known)]
             )
         elif self.network == "resnet18":
             networks.load_imagenet(model, self.weights)
         return model
 
     def _file(self, suffix: str, seed: int, *sets: Samples) -> Path:
-        start = self.start and (self.start / WEIGHTS_NAME).stat().st_mtime_ns
+        start = self.start and (self.start.folder / WEIGHTS_NAME).stat().st_mtime_ns
         digest = sha256(
             ascii((self.network, self.recipe, self.stages, self.weights, start, seed)).encode()
         )

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 POSITIVE = click.IntRange(min=1)
 source_argument = click.argument("source", type=PATH, default="ndvi")
+flown_at_option = click.option(
+    "--flown-at", metavar="M", type=float, help="Use only the flights at about this height."
+)
 decoding_options = combined(
     click.option("--scale", type=float, help="For other programs' rasters: what 1 stands for."),
     click.option("--offset", type=float, default=0.0, help="With --scale: what 0 stands for."),
@@ -37,6 +40,7 @@ decoding_options = combined(
 @output_option(None, "SOURCE-<M>m")
 @click.option("--to", metavar="M", type=float, multiple=True, required=True, help="Repeatable.")
 @click.option("--from", "from_height", metavar="M", type=float, help="The source's own height.")
+@flown_at_option
 @click.option(
     "--method",
     type=click.Choice(get_args(choices.AltitudeMethod)),
@@ -101,6 +105,7 @@ def simulate_altitude(source: Path, output: Path | None, **options: Any) -> None
 @click.option("--mask", type=PATH, help="An image that is black where to leave out, or a folder.")
 @click.option("--polygon", metavar='"X,Y X,Y ..."', help="Keep what is inside these pixels.")
 @click.option("--boundary", type=PATH, help="Keep what is inside this field outline.")
+@flown_at_option
 @click.option("--exclude", metavar="NAME", multiple=True, help="A capture or flight; * is a joker.")
 @click.option("--sample", metavar="N", type=POSITIVE, help="Take N frames of each flight.")
 @click.option("--seed", type=int, default=0, help="For --sample.")

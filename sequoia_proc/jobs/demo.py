@@ -7,7 +7,6 @@ from pathlib import Path
 
 from sequoia_proc.choices import PathLike
 from sequoia_proc.errors import InputError
-from sequoia_proc.files import write_csv
 from sequoia_proc.jobs.mosaic import MosaicResult, mosaic
 from sequoia_proc.jobs.plots import PlotsResult, plots
 from sequoia_proc.jobs.process import RunResult, ndvi
@@ -38,8 +37,7 @@ def demo(output: PathLike = "demo", *, seed: int = 0) -> DemoResult:
     frames = ndvi(folder / CARD, folder / "ndvi")
     patches = tile(frames.output, folder / "patches")
     if not (labels := patches.output / "labels.csv").exists():
-        rows = [{"flight": name, "stage": stage} for name, stage in season.stages().items()]
-        write_csv(labels, ("flight", "stage"), rows)
+        season.write_labels(labels, "flight")
     maps = mosaic(frames.output, folder / "maps")
     stages = _stage_maps(maps.output, folder / STAGE_MAPS)
     table = plots([maps.output, stages], folder / OUTLINES, folder / "plots.csv")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +56,8 @@ class _Mapper:
     def map_of(self, frames: Sequence[Opened]) -> MapResult:
         """Make one flight's map, unless it is there. Other flights' maps stay as they are."""
         maps = (read_record(self.folder) or {}).get(MAPS, {})
-        name, journal = _name(frames, maps), Journal(self.folder)
+        identity, journal = _identity(frames), Journal(self.folder)
+        name = _name(frames[0].flight, identity, maps)
         files = _files([name])
         key = step_key(stamps(f.source.path for f in frames), self.resolution, self.compress)
         if key in journal.results and name in maps:
@@ -69,9 +70,11 @@ class _Mapper:
         pixel_m = self.resolution or float(
             f"{np.median([f.pixel_m for f in placement.frames]):.2g}"
         )
+        if pixel_m > min(frames[0].layer.shape) * placement.frames[0].pixel_m / 4:
+            raise InputError(f"--resolution {pixel_m:g} m is over a quarter of a frame. Give less.")
         layer = blended(placement, pixel_m, _provenance(placement, name))
-        summary = _summary(placement, layer, self.workers) | _identity(frames)
-        others = {other: own for other, own in maps.items() if other != name}
+        summary = _summary(placement, layer, self.workers) | identity
+        others = {other: own for other, own in maps.items() if not _replaces(identity, own)}
         with recorded(self.folder, MAPS, files, {MAPS: others}, _files(others)) as record:
             raster, picture, footprints, page = (self.folder / own for own in files)
             small = write_cog(raster, layer, self._pieces(layer), PREVIEW_SIDE, self.compress)
@@ -103,6 +106,8 @@ def mosaic(
     source, folder = Path(source), Path(output)
     if resolution is not None and not 1e-4 <= resolution <= 100:
         raise InputError("--resolution is a pixel's size in metres, such as 0.1.")
+    if folder.resolve() == source.resolve():
+        raise OutputError(f"{folder} is the source itself. Choose another folder with -o.")
     images, faults = open_all(find_sources(source, skip=[folder]))
     frames = [image for image in images if not image.layer.place]
     if not frames:
@@ -129,30 +134,30 @@ def _files(names: Iterable[str]) -> list[str]:
 
 
 def _identity(frames: Sequence[Opened]) -> Record:
-    first = frames[0].layer
+    """`kind` tells apart the products of one flight, and `frames` tells flights apart."""
+    bands, known = frames[0].layer.bands, [frame.layer.provenance for frame in frames]
+    kind = "stack" if len(bands) > 1 else bands[0]
     return {
         "source": str(frames[0].source.path.parent),
-        "kind": [*first.bands, first.provenance.simulated and first.provenance.height_m],
-        "frames": [
-            f"{f.layer.provenance.serial} {f.layer.provenance.time} {f.capture}" for f in frames
-        ],
+        "kind": kind
+        + (f"-{known[0].height_m:g}m-{known[0].simulated}" if known[0].simulated else ""),
+        "frames": [f"{own.serial} {own.time} {own.capture}" for own in known],
     }
 
 
-def _name(frames: Sequence[Opened], maps: Record) -> str:
+def _replaces(own: Record, earlier: Record) -> bool:
+    """A part of a flight, mapped from elsewhere, must not take the place of the whole."""
+    shared = len({*earlier["frames"]} & {*own["frames"]})
+    least = 0 if earlier["source"] == own["source"] else len(earlier["frames"]) / 2
+    return earlier["kind"] == own["kind"] and shared > least
+
+
+def _name(flight: str, own: Record, maps: Record) -> str:
     """That of the same frames' earlier map, or else a name that no other map has."""
-    own, flight = _identity(frames), file_name(frames[0].flight)
-    kind = "stack" if len(frames[0].layer.bands) > 1 else file_name(frames[0].layer.bands[0])
-    taken = {name.casefold(): earlier for name, earlier in maps.items()}
-
-    def is_free(name: str) -> bool:
-        earlier = taken.get(name.casefold())
-        if earlier is None or earlier["kind"] != own["kind"]:
-            return earlier is None
-        return 2 * len({*earlier["frames"]} & {*own["frames"]}) > len(earlier["frames"])
-
-    numbered = (f"{flight}-{kind}" + f"-{n}" * (n > 1) if n else flight for n in count())
-    return next(filter(is_free, numbered))
+    taken = {name.casefold() for name, earlier in maps.items() if not _replaces(own, earlier)}
+    longer = (f"{flight}-{own['kind']}" + f"-{n}" * (n > 1) for n in count(1))
+    names = map(file_name, chain([flight], longer))
+    return next(name for name in names if name.casefold() not in taken)
 
 
 def _require_flat(placement: Placement) -> None:

@@ -20,7 +20,7 @@ from sequoia_proc.sources import Opened, find_sources, open_all
 
 _NAMING = ("plot", "map", "date", "band")
 _EXTENT = ("valid_share", "pixels", "area_m2")
-_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?!\d)")
+_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?:\d{4}|\d{6})?(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,8 @@ def plots(
         write_plots_page(page, rows)
     empty = [name for name in names if name not in seen]
     notes = [f"{len(empty)} plot(s) hold no pixel of any map, such as {empty[0]}."] if empty else []
+    if missed := sorted({row["map"] for row in rows} - {r["map"] for r in rows if r["pixels"]}):
+        notes.append(f"{len(missed)} map(s) show none of the plots, such as {missed[0]}.")
     if len({own.layer.provenance.calibration for own in placed} - {None}) > 1:
         notes.append("The maps were calibrated in different ways, so compare dates with care.")
     return PlotsResult(table, page, len(placed), len(names), rows, [*dict.fromkeys(faults)], notes)
@@ -93,11 +95,12 @@ def plots(
 def _maps(paths: Sequence[Path], decoding: Decoding) -> tuple[list[Opened], list[str]]:
     found = {s.path: s for path in paths for s in find_sources(path, stage_maps=True)}
     opened, faults = open_all(list(found.values()), decoding)
-    placed = [own for own in opened if own.layer.place and own.layer.place.crs]
+    placed = [own for own in opened if own.layer.place and own.layer.pixel_m]
     faults += [
-        f"{own.source.path} is not georeferenced. Make a map first: sequoia-proc mosaic"
+        f"{own.source.path} has no coordinate system of the Earth in its tags. Assign one in "
+        "a GIS or, for frames, make a map first: sequoia-proc mosaic"
         for own in opened
-        if not (own.layer.place and own.layer.place.crs)
+        if not (own.layer.place and own.layer.pixel_m)
     ]
     if not placed:
         raise InputError(faults[-1])

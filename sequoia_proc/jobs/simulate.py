@@ -16,6 +16,7 @@ from sequoia_proc.errors import FrameError, InputError, OutputError
 from sequoia_proc.files import PHOTO_SUFFIXES, TIFF_SUFFIXES, whole_file
 from sequoia_proc.indices import INDICES, find_index
 from sequoia_proc.jobs.bands_behind import BandFinder
+from sequoia_proc.jobs.choosing import flown_near
 from sequoia_proc.raster import Decoding, Layer, Provenance
 from sequoia_proc.raster.writing import write_layer
 from sequoia_proc.records import locked, read_record, recorded, require_free
@@ -104,6 +105,7 @@ def simulate_altitude(
     *,
     to: float | Sequence[float],
     from_height: float | None = None,
+    flown_at: float | None = None,
     method: AltitudeMethod = "bilinear",
     keep_size: bool = False,
     bands: PathLike | None = None,
@@ -133,6 +135,7 @@ def simulate_altitude(
     found = find_sources(source, TIFF_SUFFIXES + PHOTO_SUFFIXES, skip=list(outputs.values()))
     decoding = Decoding(scale, offset, nodata)
     images, faults = open_all(found, decoding)
+    images = flown_near(images, flown_at, source)
     tasks = _tasks(images, from_height, outputs, faults)
     finder = BandFinder(Path(bands).resolve() if bands else None)
     name = index and find_index(index).name
@@ -145,7 +148,7 @@ def simulate_altitude(
         for to_m, path in targets.items()
     }
     with ExitStack() as claims:
-        journals = _claim_folders(claims, tasks, steps, settings)
+        journals = _claim_folders(claims, tasks, steps, settings, source.is_file())
         _copy_labels(source, outputs.values())
         # For each finished file, whether its index had to stand in for its bands.
         done = {
@@ -220,9 +223,10 @@ def _tasks(
 
 
 def _claim_folders(
-    claims: ExitStack, tasks: list[_Task], steps: dict[Path, str], settings: object
+    claims: ExitStack, tasks: list[_Task], steps: dict[Path, str], settings: object, adding: bool
 ) -> dict[Path, Journal]:
-    """Each folder gets a record of its own, so that flights simulated earlier stay."""
+    """Each folder gets a record of its own, so that flights simulated earlier stay. When
+    `adding` a single image, so do the folder's others."""
     planned: dict[Path, dict[str, Path]] = defaultdict(dict)
     for image, _, targets in tasks:
         for path in targets.values():
@@ -238,9 +242,11 @@ def _claim_folders(
     for folder, files in planned.items():
         details = {"source": next(iter(files.values())).parent, "settings": settings}
         claims.enter_context(locked(folder))
-        require_free(folder, PRODUCT, files)
+        before = require_free(folder, PRODUCT, files)
         journals[folder] = Journal(folder)
         keep = journals[folder].keep_only(steps[folder / name] for name in files)
+        if before and adding:
+            keep |= {*before["files"]} - {*files}
         claims.enter_context(recorded(folder, PRODUCT, files, details, keep))
     return journals
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -12,14 +13,14 @@ from sequoia_proc import patch_store
 from sequoia_proc.batch import run_batch
 from sequoia_proc.choices import MAX_NO_DATA, PATCH_SIDE, STUDY_CROP, PathLike
 from sequoia_proc.errors import FrameError, InputError
-from sequoia_proc.jobs.choosing import sampled, without
+from sequoia_proc.jobs.choosing import flown_near, sampled, without
 from sequoia_proc.mapping.boundaries import read_boundaries
 from sequoia_proc.mapping.footprints import footprints
 from sequoia_proc.mapping.masks import Masks, parse_polygon, within_boundary, within_polygon
 from sequoia_proc.patches import Keep, Patches, Tiling, cut
 from sequoia_proc.raster import Decoding, Layer, Raster, Window
 from sequoia_proc.raster.writing import write_layer
-from sequoia_proc.records import RECORD_NAME, recorded
+from sequoia_proc.records import RECORD_NAME, recorded, require_free
 from sequoia_proc.resume import Journal, stamps, stamps_under, step_key
 from sequoia_proc.sources import Opened, find_sources, open_all
 
@@ -49,6 +50,7 @@ def tile(
     mask: PathLike | None = None,
     polygon: str | None = None,
     boundary: PathLike | None = None,
+    flown_at: float | None = None,
     exclude: Sequence[str] = (),
     sample: int | None = None,
     seed: int = 0,
@@ -70,6 +72,7 @@ def tile(
         "exclude": exclude,
     }
     settings |= {"sample": sample, "seed": seed, "scale": scale, "offset": offset, "nodata": nodata}
+    settings["flown_at"] = flown_at
     found, journal = find_sources(source, skip=[folder]), Journal(folder)
     key = step_key(
         tiling, settings, files, stamps(s.path for s in found), stamps_under(mask, boundary)
@@ -77,6 +80,7 @@ def tile(
     if earlier := journal.results.get(key):
         return TileResult(folder, **earlier, left_out=[])
     opened, faults = open_all(found, Decoding(scale, offset, nodata))
+    opened = flown_near(opened, flown_at, source)
     chosen = sampled(without(opened, exclude, source), sample, seed)
     parts = _parts(chosen, tiling, _keeper(opened, mask, polygon, boundary), faults)
     bands = _common_bands(chosen)
@@ -89,30 +93,33 @@ def tile(
     names = [patch_store.PIXELS_NAME, patch_store.TABLE_NAME]
     names += [name for image in chosen for name in _file_names(image, tiling)] if files else []
 
-    target = folder.resolve()
-
-    def work(part: tuple[Opened, Window, Keep | None]) -> Patches:
-        patches = cut(part[0].layer, tiling, *part[1:])
-        if files:
-            _write_files(target, part[0], patches)
-        return patches
-
-    counts = np.zeros(3, int)
-    with recorded(folder, patch_store.PRODUCT, names, details):
-        with patch_store.store_writer(folder, (len(bands), size, size)) as append:
-            for (image, *_), done in zip(
-                parts, run_batch(work, parts, "Tiling", workers, scheduler), strict=True
-            ):
-                if isinstance(done, FrameError):
-                    faults.append(str(done))
-                else:
-                    append(done, about_patches(image, size))
-                    counts += len(done.places), done.with_gaps, done.outside
-        if not counts[0]:
-            raise InputError(
-                f"{source} gave no patches: {counts[1]} had too much no data and {counts[2]} lay "
-                f"outside the mask. {faults[0] if faults else 'Check the mask and --nodata.'}"
-            )
+    counts, append = np.zeros(3, int), None
+    require_free(folder, patch_store.PRODUCT, names)
+    with ExitStack() as claims:
+        cuts = run_batch(
+            lambda p: cut(p[0].layer, tiling, *p[1:]), parts, "Tiling", workers, scheduler
+        )
+        for (image, *_), done in zip(parts, claims.enter_context(closing(cuts)), strict=True):
+            if isinstance(done, FrameError):
+                faults.append(str(done))
+                continue
+            counts += len(done.places), done.with_gaps, done.outside
+            if not len(done.places):
+                continue
+            if append is None:  # only now, so that a wrong mask does not cost the earlier store
+                claims.enter_context(recorded(folder, patch_store.PRODUCT, names, details))
+                append = claims.enter_context(
+                    patch_store.store_writer(folder, done.pixels.shape[1:])
+                )
+            append(done, about_patches(image, size))
+            if files:
+                _write_files(folder, image, done)
+    if not counts[0]:
+        remedy = faults[0] if faults else "Check the mask, polygon or boundary, and --nodata."
+        raise InputError(
+            f"{source} gave no patches: {counts[1]} had too much no data and {counts[2]} lay "
+            f"outside the mask. {remedy}"
+        )
     totals = {
         "rasters": len(chosen),
         **dict(zip(("kept", "with_gaps", "outside"), counts.tolist(), strict=True)),

@@ -1,11 +1,13 @@
 """Field and plot outlines from GeoJSON, GeoPackage, Shapefile or KML, in any CRS."""
 
+import math
 import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
@@ -33,11 +35,13 @@ class Boundaries:
         """From an attribute that tells all the outlines apart, or else their numbers."""
         columns = dict.fromkeys(name for own in self.attributes for name in own)
         ranked = [c for wanted in _NAMES for c in columns if re.fullmatch(wanted, c, re.IGNORECASE)]
+        numbers = [str(number) for number in range(1, len(self.shapes) + 1)]
         for column in ranked:
             values = [_text(own.get(column)) for own in self.attributes]
-            if all(values) and len(set(values)) == len(values):
-                return values
-        return [str(number) for number in range(1, len(self.shapes) + 1)]
+            names = [value or f"no. {n}" for value, n in zip(values, numbers, strict=True)]
+            if 2 * sum(map(bool, values)) >= len(values) and len(set(names)) == len(names):
+                return names
+        return numbers
 
     def table(self, kind: str, taken: Sequence[str]) -> dict[str, dict[str, Any]]:
         """Each outline's attributes by its name. Those called as one of `taken` get a prefix."""
@@ -74,7 +78,22 @@ class Boundaries:
 
 
 def _text(value: object) -> str:
-    return "" if value is None or value != value else str(value).removesuffix(".0").strip()
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(value).removesuffix(".0")
+    return "" if value is None else str(value).strip()
+
+
+def _cell(value: object) -> object:
+    return ", ".join(map(str, value)) if isinstance(value, np.ndarray | list) else value
+
+
+def _datasets(path: Path) -> list[str]:
+    """A zipped Shapefile is often a zipped folder."""
+    if path.suffix.lower() != ".zip":
+        return [str(path.absolute())]
+    with ZipFile(path) as archive:
+        names = [n for n in archive.namelist() if n.lower().endswith(".shp") and "/._" not in n]
+    return [f"/vsizip/{path.absolute().as_posix()}/{name}" for name in names]
 
 
 def read_boundaries(path: Path) -> Boundaries:
@@ -96,28 +115,27 @@ def read_boundaries(path: Path) -> Boundaries:
     try:
         with warnings.catch_warnings(action="ignore"):
             read = [
-                pyogrio.raw.read(
-                    path.absolute(), layer=name, force_2d=True, datetime_as_string=True
-                )
-                for name, kind in pyogrio.list_layers(path.absolute())
+                pyogrio.raw.read(dataset, layer=name, force_2d=True, datetime_as_string=True)
+                for dataset in _datasets(path)
+                for name, kind in pyogrio.list_layers(dataset)
                 if kind
             ]
-    except (RuntimeError, ValueError) as error:
+    except (RuntimeError, ValueError, BadZipFile) as error:
         raise InputError(f"{path} cannot be read. Save it again from a GIS.") from error
     for about, _, geometry, values in read:
         shapes = shapely.from_wkb(geometry, on_invalid="ignore")
-        areas = np.flatnonzero((shapely.get_dimensions(shapes) == 2) & ~shapely.is_empty(shapes))
+        # Outlines drawn by hand or by a tractor cross themselves and have spikes.
+        shapes = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+        areas = np.flatnonzero(shapely.area(shapes) > 0)
         if len(areas) and not about["crs"]:
             raise InputError(
                 f"{path} names no coordinate system. Add its .prj file, or set one in a GIS."
             )
         columns = dict(zip(about["fields"], (column.tolist() for column in values), strict=True))
-        attributes = [{name: column[i] for name, column in columns.items()} for i in areas]
+        attributes = [{name: _cell(column[i]) for name, column in columns.items()} for i in areas]
         layers += [Boundaries(path, shapes[areas], attributes, about["crs"])] if len(areas) else []
     if not layers:
         raise InputError(f"{path} holds no polygons. Draw the outlines as polygons, not as lines.")
     shapes = np.concatenate([layer.in_crs(layers[0].crs) for layer in layers])
     attributes = [own for layer in layers for own in layer.attributes]
-    shapes = shapely.make_valid(shapes)
-    solid = np.flatnonzero(shapely.area(shapes) > 0).tolist()
-    return Boundaries(path, shapes[solid], [attributes[i] for i in solid], layers[0].crs)
+    return Boundaries(path, shapes, attributes, layers[0].crs)

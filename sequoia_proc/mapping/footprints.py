@@ -34,12 +34,15 @@ def footprints(
             centred = np.reshape([*where.moved(0.5, 0.5).transform, 0, 0, 1], (3, 3))
             found[image.source] = Footprint(where.crs, centred)
     for frames in by_flight([image for image in images if image.source not in found]):
-        from sequoia_proc.mapping.placement import place  # late, since it imports SciPy
+        from sequoia_proc.mapping.placement import (  # late, since it imports SciPy
+            PHOTOGRAMMETRY,
+            place,
+        )
 
         try:
             placement = place(frames, workers)
-        except InputError:
-            why = "it is not georeferenced, and its tags give no GPS position and height"
+        except InputError as error:
+            why = f"it is not georeferenced ({str(error).removesuffix(PHOTOGRAMMETRY).strip('. ')})"
             found |= {image.source: why for image in frames}
         else:
             found |= {image.source: why for image, why in placement.left_out}

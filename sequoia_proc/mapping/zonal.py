@@ -105,6 +105,8 @@ def band_rows(outline: Outline, cover_above: float | None, ndvi_cover: float) ->
         for band, tally in tallies.items():
             tally.add(named[band])
     rows = [{"band": band, **tally.row()} for band, tally in tallies.items()]
+    if bands == ("ndvi",) and abs(rows[0].get("median", 0)) > 1:  # a height model, say
+        rows[0] |= {"band": "band1", "cover": None}
     return [row | {"valid_share": outline.valid_share(row["pixels"], on_map)} for row in rows]
 
 

@@ -15,7 +15,7 @@ import tifffile
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.choices import PathLike, band_name
-from sequoia_proc.errors import FrameError
+from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.indices import INDICES
 from sequoia_proc.raster.gdal import open_dataset
 from sequoia_proc.raster.value import (
@@ -46,6 +46,10 @@ class Decoding:
     scale: float | None = None
     offset: float = 0.0
     nodata: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.offset and self.scale is None:
+            raise InputError("--offset needs --scale. Give --scale 1 if the values need no factor.")
 
 
 AS_TAGGED = Decoding()
@@ -164,6 +168,19 @@ def _band_names(dataset: Any, indexes: list[int], colours: list[str]) -> tuple[s
     return tuple(band_name(text) or text or f"band{n}" for n, text in enumerate(described, 1))
 
 
+def _largest(dataset: Any, decoding: Decoding) -> float:
+    shape = tuple(min(size, 300) for size in dataset.shape)
+    sample = dataset.read(1, out_shape=shape, masked=True).compressed().astype(float)
+    valid = np.isfinite(sample) & ~np.isin(sample, [*_FILL_VALUES, decoding.nodata or -9999])
+    return float(np.abs(sample[valid]).max(initial=0))
+
+
+def _is_decoded(dataset: Any, bands: tuple[str, ...], decoding: Decoding) -> bool:
+    """Among several maps, a scale is meant for those that need one."""
+    is_ndvi = bands == ("ndvi",) and "float" in dataset.dtypes[0]
+    return f"{TAG_PREFIX}FORMAT" in dataset.tags() or (is_ndvi and _largest(dataset, decoding) <= 1)
+
+
 def _scaling(
     path: Path, dataset: Any, indexes: list[int], bands: tuple[str, ...], decoding: Decoding
 ) -> tuple[Array, Array]:
@@ -171,13 +188,10 @@ def _scaling(
     offsets = np.array([dataset.offsets[number - 1] for number in indexes])
     if bands == RGB:
         scales[:] = 1 / 255
-    elif decoding.scale is not None:
+    elif decoding.scale is not None and not _is_decoded(dataset, bands, decoding):
         scales[:], offsets[:] = decoding.scale, decoding.offset
     elif bands == ("ndvi",) and "int" in dataset.dtypes[0] and scales[0] == 1:
-        shape = tuple(min(size, 300) for size in dataset.shape)
-        sample = dataset.read(indexes[0], out_shape=shape, masked=True).compressed()
-        sample = sample[~np.isin(sample, [*_FILL_VALUES, decoding.nodata or -9999])]
-        largest = np.abs(sample.astype(float)).max(initial=0)
+        largest = _largest(dataset, decoding)
         if not _USUAL_FACTOR / 10 < largest <= _USUAL_FACTOR:  # only one factor fits that range
             raise FrameError(
                 f"{path} holds whole numbers up to {largest:.0f} and does not say how they stand "

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from sequoia_proc.files import write_text
+from sequoia_proc.files import write_csv, write_text
 from sequoia_proc.radiometry.panel_settings import FILE_NAME
-from sequoia_proc.synthetic.camera import BAND_DESIGNS
+from sequoia_proc.synthetic.camera import BAND_DESIGNS, SyntheticCamera
 from sequoia_proc.synthetic.flight import (
     PANEL_REFLECTANCE,
     SyntheticFlight,
@@ -49,9 +49,10 @@ class Season:
             for band in BAND_DESIGNS
         ]
 
-    def stages(self) -> dict[str, str]:
-        """The true stage of each flight, by its name."""
-        return {f"{flight.start:%Y-%m-%d}": flight.scene.stage for _, flight in self.flights()}
+    def write_labels(self, path: Path, key: str = "date") -> None:
+        """The true stage of each day. A flight at a single height is named after its day."""
+        rows = [{key: f"{f.start:%Y-%m-%d}", "stage": f.scene.stage} for _, f in self.flights()]
+        write_csv(path, (key, "stage"), rows)
 
     def write_plots(self, path: Path) -> None:
         """The outlines of the plots that every flight shows."""
@@ -63,3 +64,25 @@ class Season:
             flight.write(card / folder)
         values = ", ".join(f"{band} = {value}" for band, value in PANEL_REFLECTANCE.items())
         write_text(card / FILE_NAME, f"reflectance = {{ {values} }}\n")
+
+
+@dataclass(frozen=True)
+class StudySeason(Season):
+    """The rice study's layout with half-size frames: a date for each stage and two more of
+    ripening, all at 30 m, and the last two also at 60 m and 100 m."""
+
+    def flights(self) -> Iterator[tuple[str, SyntheticFlight]]:
+        for number, stage in enumerate([*STAGES, "ripening", "ripening"]):
+            poses = panel_shot(0)
+            for height in (30, 60, 100) if number >= len(STAGES) else (30,):
+                poses += survey_lines(2 * height, height_m=height, seed=number)
+            yield (
+                f"DCIM/{number + 1:04d}",
+                SyntheticFlight(
+                    poses,
+                    Scene(stage, self.seed, size=1024, texel_m=0.06),
+                    SyntheticCamera(half_size=True),
+                    start=_FIRST_DAY + timedelta(days=14 * number),
+                    seed=number,
+                ),
+            )

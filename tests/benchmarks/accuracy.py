@@ -9,7 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from timing import run_sections, tool  # isort: skip
+from timing import measure, product, run_sections, tool  # isort: skip
+import stages
+from map_truth import map_errors, plot_errors, rough_flight
+from rio_cogeo import cog_validate
 from support import (
     DATA,
     PANEL,
@@ -134,5 +137,50 @@ def calibration(work):
             print(f"tilt, seed {seed}, corrected {level}: lines {abs(north / south - 1):.1%} apart")
 
 
+def maps(work):
+    for seed in (1, 2):
+        flight, own = rough_flight(15, 20, seed), work / str(seed)
+        measure(
+            product(
+                "ndvi",
+                flight.write(work / "card"),
+                "-o",
+                own,
+                "--panel-reflectance",
+                "red=0.73,nir=0.68",
+            )
+        )
+        shutil.rmtree(work / "card")
+        measure(product("mosaic", own, "-o", own / "maps"))
+        (path,) = own.glob("maps/*.tif")
+        internal, position = map_errors(flight.scene, path)
+        plots = plot_errors(
+            flight.scene, path, own, [(x, y) for x in range(-2, 3) for y in (-1, 0, 1)]
+        )
+        print(
+            f"seed {seed}: internal error {np.median(internal):.2f} px, "
+            f"worst {internal.max():.2f}; ",
+            end="",
+        )
+        print(f"position {np.median(position):.2f} m, worst {position.max():.2f}; ", end="")
+        print(
+            f"worst of {len(plots)} plots {np.abs(plots).max():.4f}; "
+            f"COG {cog_validate(path, strict=True)}"
+        )
+        shutil.rmtree(own)
+    for name in ("sequoia-fields", "rededge-panel"):
+        frames = sequoia_proc.ndvi(DATA / name, work / name).output
+        about = sequoia_proc.mosaic(frames, work / "maps").maps[0].summary
+        print(
+            name,
+            *(
+                f"{key} {about[key]}"
+                for key in ("tie_error_px", "tie_error_p90_px", "overlap_difference")
+            ),
+        )
+
+
+SECTIONS = [registration, synthetic, texture, calibration, maps]
+
 if __name__ == "__main__":
-    run_sections([registration, synthetic, texture, calibration])
+    run_sections(SECTIONS + stages.SECTIONS)

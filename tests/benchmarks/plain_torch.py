@@ -1,6 +1,6 @@
 """What a plain PyTorch script of the same model does: the yardstick for `classify`.
 
-plain_torch.py patches|photos|train DATA MODEL
+plain_torch.py patches|photos|train|train_patches DATA MODEL
 """
 
 import sys
@@ -30,13 +30,27 @@ def loader(folder, *augmentations):
     return DataLoader(datasets.ImageFolder(folder, steps), 32, bool(augmentations), num_workers=2)
 
 
-def patches(data, model):
+def cnn():
     def block(inputs, filters):
         convolutions = nn.Conv2d(inputs, filters, 3), nn.Conv2d(filters, filters, 3)
         return [convolutions[0], nn.ReLU(), convolutions[1], nn.ReLU(), nn.MaxPool2d(2)]
 
     head = [nn.Flatten(), nn.Linear(5184, 256), nn.ReLU(), nn.Linear(256, 5)]
-    net = nn.Sequential(*block(1, 32), *block(32, 64), *head).eval()
+    return nn.Sequential(*block(1, 32), *block(32, 64), *head)
+
+
+def train_patches(data, model):
+    """One epoch on four fifths of the patches. Its labels do not matter to the time."""
+    net, pixels = cnn(), torch.from_numpy(np.nan_to_num(np.load(data / "patches.npy")))
+    optimiser = torch.optim.Adadelta(net.parameters())
+    for batch in pixels[: len(pixels) * 4 // 5].split(32):
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(net(batch), torch.arange(len(batch)) % 5).backward()
+        optimiser.step()
+
+
+def patches(data, model):
+    net = cnn().eval()
     saved = load_file(model / "weights.safetensors")
     net.load_state_dict(
         dict(zip(net.state_dict(), map(saved.get, sorted(saved, key=layer_order)), strict=True))

@@ -1,56 +1,60 @@
-"""Print the classification figures of docs/figures.md. The paper's recipes take long on a CPU.
+"""The classification sections of accuracy.py. The paper's recipes take long on a CPU."""
 
-python tests/benchmarks/stages.py [SECTION...]
-"""
-
+import shutil
 import subprocess
 
+import cv2
 import numpy as np
-import pandas as pd
 
-from timing import run_sections, tool  # isort: skip
+from timing import tool  # isort: skip
 from support import DATA
 
 import classify
 import sequoia_proc
-from classify.judging import cross_calibrated
-from classify.metrics import calibration_error
-from classify.season import guess_from_date, through_season
-from classify.stages import Stages
 
 HEIGHTS = {height: DATA / "rice-rgb" / height for height in ("4m", "20m")}
 SEASON_LABELS = DATA / "rice-red-nir" / "season" / "labels.csv"
+SEEDS = (42, 43, 44)
 
 
-def study(work, recipe, seeds):
-    result = classify.altitude_study(
-        HEIGHTS, work, test_only=["20m"], folds=7, seeds=seeds, recipe=recipe
-    )
-    print(result.table.to_string(index=False, float_format="{:.3f}".format))
-    for seed, own in (
-        pd.read_csv(work / "predictions.csv").query("tested_on == '4m'").groupby("seed")
-    ):
-        stages = Stages(tuple(name[2:] for name in own if name.startswith("p_")), "dates")
-        targets = own["label"].map(stages.names.index).to_numpy()
-        logits = np.log(own.filter(regex="^p_").to_numpy() + 1e-4)
-        shares = cross_calibrated(logits, targets, own["fold"].to_numpy())
-        error = calibration_error(pd.Series(shares.max(1)), shares.argmax(1) == targets)
-        series = through_season(shares, own, "group", stages).argmax(1) == targets
-        labelled = own.assign(stage=own["label"])
-        dated = [
-            guess_from_date(plot["date"], labelled[labelled["group"] != name]) == plot["label"]
-            for name, plot in own.groupby("group")
-        ]
-        print(f"seed {seed}: calibration error {error:.3f}, series {series.mean():.3f}, ", end="")
-        print(f"date alone {pd.concat(dated).mean():.3f}")
+def study(work, sets, **options):
+    result = classify.altitude_study(sets, work / "study", test_only=[*sets][1:], **options)
+    print(result.table.to_string(index=False, float_format="{:.3f}".format), flush=True)
+
+
+def print_means(label, runs, names):
+    for name in names:
+        values = [run[name] for run in runs]
+        print(
+            f"{label}: {name} {np.mean(values):.3f} ({min(values):.3f} to {max(values):.3f})",
+            flush=True,
+        )
 
 
 def photos_robust(work):
-    study(work, "robust", 3)
+    study(work, HEIGHTS, folds=7, seeds=len(SEEDS))
+
+
+def photos_season(work):
+    options = {"folds": 7, "series": "plot"}
+    runs = [classify.evaluate(HEIGHTS["4m"], work, seed=seed, **options).metrics for seed in SEEDS]
+    print_means(
+        "single images", [run["without_series"] for run in runs], ["accuracy", "calibration_error"]
+    )
+    print_means("series", runs, ["accuracy", "unknown_share"])
+    print(f"date alone {runs[0]['baseline']['date_alone']:.3f}")
 
 
 def photos_paper(work):
-    study(work, "paper", 1)
+    study(work, HEIGHTS, folds=7, seeds=1, recipe="paper")
+
+
+def photos_paper_unknown(work):
+    """Also with the high images resized like the low ones, so that size gives nothing away."""
+    resized = shutil.copytree(HEIGHTS["20m"], work / "resized", copy_function=shutil.copyfile)
+    for path in resized.rglob("*.jpg"):
+        cv2.imwrite(str(path), cv2.resize(cv2.imread(str(path)), (224, 224)))
+    study(work, HEIGHTS | {"resized": resized}, seeds=len(SEEDS), recipe="paper")
 
 
 def ndvi_patches(work):
@@ -59,13 +63,15 @@ def ndvi_patches(work):
 
 
 def ndvi_robust(work):
-    patches = ndvi_patches(work)
-    for seed in (42, 43, 44):
-        found = classify.evaluate(
-            patches, work / "out", labels=SEASON_LABELS, folds=3, seed=seed
-        ).metrics
-        names = "accuracy", "flight_accuracy", "calibration_error", "unknown_share"
-        print(seed, *(f"{name} {found[name]:.3f}" for name in names), flush=True)
+    patches, runs = ndvi_patches(work), []
+    for seed in SEEDS:
+        trained = classify.train(patches, work / str(seed), labels=SEASON_LABELS, seed=seed)
+        runs += trained.models.values()
+        forest = sequoia_proc.ndvi(DATA / "sequoia-forest", work / "forest", calibration="none")
+        found = classify.predict(forest.output, work / "out", model=work / str(seed)).predictions
+        runs[-1]["forest_unknown"] = (found["stage"] == "unknown").mean()
+    names = "accuracy", "flight_accuracy", "calibration_error", "unknown_share", "forest_unknown"
+    print_means("unseen field", runs, names)
 
 
 def ndvi_paper(work):
@@ -79,5 +85,11 @@ def ndvi_paper(work):
         print(f"{network}: by field {by_field['accuracy']:.3f}, random {random['accuracy']:.3f}")
 
 
-if __name__ == "__main__":
-    run_sections([photos_robust, photos_paper, ndvi_robust, ndvi_paper])
+SECTIONS = [
+    photos_robust,
+    photos_season,
+    photos_paper,
+    photos_paper_unknown,
+    ndvi_robust,
+    ndvi_paper,
+]

@@ -1,5 +1,6 @@
 """Timing a command beside its floor, in the same run."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -7,8 +8,8 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from statistics import median
 
+import numpy as np
 import psutil
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -38,10 +39,19 @@ def python(statement):
     return [sys.executable, "-c", statement]
 
 
+def call(function, *arguments, **options):
+    """The same job through Python, such as `call("classify.predict", data)`."""
+    given = json.dumps([arguments, options], default=str)
+    package = function.partition(".")[0]
+    return python(f"import json, {package}; a, o = json.loads({given!r}); {function}(*a, **o)")
+
+
 def measure(command):
     """Wall seconds and peak resident megabytes of one command."""
     start, peak = time.perf_counter(), 0
-    process = psutil.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
+    process = psutil.Popen(
+        list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     while process.poll() is None:
         with suppress(psutil.Error):
             peak = max(peak, process.memory_info().rss)
@@ -50,23 +60,27 @@ def measure(command):
     return time.perf_counter() - start, peak / 1e6
 
 
-def compare(label, command, floor=None, *, out, repeats=3):
-    """Print the median time and the median ratio. Both commands write under `out`."""
-    times, floors, peaks = [], [], []
+def compare(label, command, floor=None, function=None, *, out, repeats=3):
+    """Print the median time and ratio of a command and of its function. All write under `out`."""
+    runs = {"floor": floor, "function": function, "command": command}
+    measured = {name: [] for name, own in runs.items() if own}
     for _ in range(repeats):
-        if floor:
+        for name, own in measured.items():
             shutil.rmtree(out, ignore_errors=True)
-            floors.append(measure(floor)[0])
-        shutil.rmtree(out, ignore_errors=True)
-        seconds, peak = measure(command)
-        times.append(seconds)
-        peaks.append(peak)
-    line = f"{label}: {median(times):.2f} s, {max(peaks):.0f} MB"
+            own.append(measure(runs[name]))
+    times = {name: np.array(own)[:, 0] for name, own in measured.items()}
+    seconds, peak = np.median(times["command"]), max(own[1] for own in measured["command"])
+    line = f"{label}: {seconds:.2f} s, {peak:.0f} MB"
     if floor:
-        ratios = [own / other for own, other in zip(times, floors, strict=True)]
-        line += f", {median(ratios):.2f} times its floor ({min(ratios):.2f} to {max(ratios):.2f})"
+        ratios = times["command"] / times["floor"]
+        line += (
+            f", {np.median(ratios):.2f} times its floor ({min(ratios):.2f} to {max(ratios):.2f})"
+        )
+    if function:
+        share = np.median(times["function"] / times["command"])
+        line += f"; the function {share:.2f} times the command"
     print(line, flush=True)
-    return median(times)
+    return seconds, peak
 
 
 def run_sections(sections):

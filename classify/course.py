@@ -1,0 +1,87 @@
+"""The likeliest course of a crop through its stages, which never goes back."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from classify.judging import softmax
+from sequoia_proc.arrays import Array
+
+# For a stage, the mean and the spread of the logarithm of how many days it lasts.
+Durations = Mapping[str, Sequence[float]]
+
+_NEW_SEASON_DAYS = 150
+_LEAST_BELIEF = 0.01  # so that one misleading day cannot rule a stage out
+_FRESH_AFTER_DAYS = 10  # visits closer than this make much the same mistakes
+_LEAST_SPREAD = 0.2
+_MOST_SURPRISE = 5.0  # a crop may be far quicker or slower, if its images insist
+_MOST_STEPS = 400
+
+
+def day_numbers(dates: pd.Index) -> Array:
+    return dates.to_numpy(str).astype("datetime64[D]").astype(int)
+
+
+def seasons(dates: pd.Index) -> Array:
+    """The season of each of the sorted dates."""
+    return np.concatenate([[0], np.cumsum(np.diff(day_numbers(dates)) > _NEW_SEASON_DAYS)])
+
+
+def typical_durations(table: pd.DataFrame, groups: Array, names: Sequence[str]) -> Durations:
+    """From labelled groups that were seen before, during and after a stage."""
+    found = defaultdict(list)
+    visits = table[["date", "stage"]].assign(group=groups).query("date != ''").value_counts()
+    commonest = visits.reset_index().drop_duplicates(["group", "date"]).sort_values("date")
+    for _, own in commonest.groupby("group"):
+        for _, season in own.groupby(seasons(pd.Index(own["date"]))):
+            days = pd.Series(day_numbers(pd.Index(season["date"])), season["stage"])
+            spans = days.groupby(level=0).agg(["min", "max"]).reindex(list(names))
+            before, after = spans["max"].shift(1), spans["min"].shift(-1)
+            lengths = (spans["max"] + after - before - spans["min"]) / 2
+            # Each end lies anywhere between two visits.
+            doubts = ((spans["min"] - before) ** 2 + (after - spans["max"]) ** 2) / 12 / lengths**2
+            for name in lengths.index[lengths > 0]:
+                found[name].append((np.log(lengths[name] + 1), doubts[name]))
+    durations = {}
+    for name, pairs in found.items():
+        logs, variances = np.transpose(pairs)
+        variance = logs.var() + variances.mean() + _LEAST_SPREAD**2 * (1 + 1 / len(logs))
+        durations[name] = [float(logs.mean()), float(np.sqrt(variance))]
+    return durations
+
+
+def best_course(evidence: Array, days: Array, lasting: Sequence[Sequence[float] | None]) -> Array:
+    """For each (visit, stage), the belief in the best course through it.
+
+    `lasting` has each stage's duration where that is known. A course is the days on which the
+    stages change, which may lie before the first visit and after the last.
+    """
+    margin = 1 + min(int(sum(np.exp(own[0]) for own in lasting if own)), _MOST_STEPS // 2)
+    grid = np.arange(days[0] - margin, days[-1] + margin + 1)
+    if len(grid) > _MOST_STEPS:
+        grid = np.unique([*days, *grid[:: len(grid) // _MOST_STEPS + 1], grid[-1]])
+    weights = np.minimum(np.gradient(days) / _FRESH_AFTER_DAYS, 1) if len(days) > 1 else np.ones(1)
+    so_far = (days < grid[:, None]) @ (weights[:, None] * np.log(evidence + _LEAST_BELIEF))
+    lengths = grid - grid[:, None]
+
+    def spans(stage: int) -> Array:
+        """The belief that the stage runs from one day of the grid to another."""
+        belief = np.where(lengths < 0, -np.inf, so_far[:, stage] - so_far[:, stage, None])
+        if own := lasting[stage]:
+            surprise = 0.5 * np.square((np.log(np.abs(lengths) + 1) - own[0]) / own[1])
+            belief -= np.minimum(surprise, _MOST_SURPRISE)
+        return belief
+
+    before = [np.where(grid == grid[0], 0, -np.inf)]
+    for stage in range(len(lasting) - 1):
+        before.append((before[-1][:, None] + spans(stage)).max(0))
+    after, beliefs = np.where(grid == grid[-1], 0, -np.inf), np.empty(evidence.shape)
+    at = np.searchsorted(grid, days)
+    for stage in reversed(range(len(lasting))):
+        onwards = spans(stage) + after
+        begun = np.maximum.accumulate(before[stage][:, None] + onwards)[at]
+        beliefs[:, stage] = np.where(grid > days[:, None], begun, -np.inf).max(1)
+        after = onwards.max(1)
+    return softmax(beliefs)
