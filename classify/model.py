@@ -157,7 +157,10 @@ def answers_of(folder: Path, card: ModelCard, samples: Samples) -> Answers:
             f"A file of the model in {folder} is missing or damaged. Copy or train it again."
         ) from error
     found = score(samples, scorer)
-    return Answers(softmax(found.logits / card.temperature), known.knows(found.signatures))
+    familiar = known.knows(found.signatures)
+    if "none" not in card.about["calibrations"]:  # such NDVI can look right and be 0.6 off
+        familiar &= (samples.table["calibration"] != "none").to_numpy()
+    return Answers(softmax(found.logits / card.temperature), familiar)
 
 
 def differences(card: ModelCard, table: pd.DataFrame) -> pd.Series:

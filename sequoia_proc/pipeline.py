@@ -17,8 +17,6 @@ from sequoia_proc.geometry.warp import Grid, Maps, View, resample, sensor_maps, 
 from sequoia_proc.indices import compute_index
 from sequoia_proc.radiometry.sensor import radiance
 
-_STRIP_ROWS = 192  # few enough to stay in the processor's cache from the map to the index
-
 Line = tuple[float, float]  # reflectance = factor * radiance + offset
 
 
@@ -35,8 +33,10 @@ class Rig:
     near: bool = False
 
     @cached_property
-    def reference_maps(self) -> Maps:
-        return sensor_maps(sensor_nodes(self.views[self.reference], self.grid), self.grid)
+    def reference_maps(self) -> list[Maps]:
+        """For each of the grid's strips."""
+        nodes = sensor_nodes(self.views[self.reference], self.grid)
+        return [sensor_maps(nodes, self.grid, columns) for columns in self.grid.strips]
 
     def reference_of(self, image: Array) -> Reference:
         return Reference(image, self.views[self.reference], self.grid)
@@ -95,15 +95,14 @@ def register(
     }
     names = (index,) if index else bands
     pixels = np.empty((len(names), grid.height, grid.width), np.float32)
-    for top in range(0, grid.height, _STRIP_ROWS):
-        rows = slice(top, top + _STRIP_ROWS)
-        maps = {band: sensor_maps(found.nodes, grid, rows) for band, found in aligned.items()}
-        maps[rig.reference] = rig.reference_maps[0][rows], rig.reference_maps[1][rows]
+    for columns, fixed in zip(grid.strips, rig.reference_maps, strict=True):
+        maps = {band: sensor_maps(found.nodes, grid, columns) for band, found in aligned.items()}
+        maps[rig.reference] = fixed
         strips = {band: resample(images[band], maps[band]) for band in bands}
         for strip in strips.values():
             strip.clip(0, ceiling, out=strip)
         if index:
-            compute_index(index, strips, pixels[0, rows])
+            compute_index(index, strips, pixels[0, :, columns])
         else:
-            np.stack(list(strips.values()), out=pixels[:, rows])
+            np.stack(list(strips.values()), out=pixels[..., columns])
     return Processed(names, pixels, {band: a.residual_px for band, a in aligned.items()})

@@ -59,6 +59,7 @@ def mutated(content, rng):
     """A camera TIFF with damage in its directory, its tags or the numbers of its XMP."""
     first = int.from_bytes(content[4:8], "little")
     span = range(first, min(len(content), first + 12_000))
+    xmp = content.index(b"<x:xmpmeta"), content.index(b"</x:xmpmeta")
     changed, kind = bytearray(content), rng.randrange(4)
     if kind == 0:
         for _ in range(rng.randint(1, 4)):
@@ -70,9 +71,7 @@ def mutated(content, rng):
         at = rng.choice(span[:-4])
         changed[at : at + 4] = rng.choice([b"\0\0\0\0", b"\xff\xff\xff\xff", b"\xff\xff\xff\x7f"])
     else:
-        number = rng.choice(
-            [*re.compile(rb"-?\d[\d.]{2,}").finditer(content, span.start, span.stop)]
-        )
+        number = rng.choice([*re.compile(rb"-?\d[\d.]{2,}").finditer(content, *xmp)])
         size = len(number[0])
         changed[number.start() : number.end()] = rng.choice(ODD_NUMBERS).ljust(size)[:size]
     return bytes(changed)

@@ -72,8 +72,8 @@ def test_maps_are_exact_and_inside_every_band(angles, turned, top):
     assert 0 <= x.min() < x.max() <= 1279
     assert 0 <= y.min() < y.max() <= 959
     strip = sensor_maps(nodes, grid, slice(top, top + 37))
-    exact = view.to_sensor(np.array([grid.left + 5.0, grid.top + top + 36]))
-    assert [axis[-1, 5] for axis in strip] == pytest.approx(exact, abs=0.04)
+    exact = view.to_sensor(np.array([grid.left + top + 36, grid.top + 5.0]))
+    assert [axis[5, -1] for axis in strip] == pytest.approx(exact, abs=0.04)
 
 
 def test_index_values():

@@ -12,12 +12,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from documented_cameras import write_dji
 from hardship import mutated
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from PIL.ExifTags import Base
-from support import random_ndvi, small_flight, write_foreign, write_photos
+from support import edit_tags, random_ndvi, small_flight, write_foreign, write_photos
 
 import classify
 import sequoia_proc
@@ -123,6 +124,22 @@ def test_mutated_headers_give_a_result_or_a_message():
         except InputError as error:
             outcomes.add(type(error))
     assert {"red", FrameError} <= outcomes
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "cause"),
+    [
+        (rb'Irradiance="[^"]*"', b'Irradiance="1e-99"', "impossible light"),
+        (rb'Irradiance="[^"]*"', b'Irradiance="1e99"', "impossible light"),
+        (rb"-0\.12", b"1e99", "lens tags"),
+        (rb"\x00\x01\x04\x00\x01\x00{3}\x20\x03", b"\0\1\4\0\1\0\0\0\x40\0", "under 400 px"),
+    ],
+)
+def test_what_fuzzing_found(pattern, replacement, cause):
+    write_dji("M3M", "d:BlackLevel", 3200)
+    edit_tags(Path("card/DJI_0012.TIF"), pattern, replacement)
+    with pytest.raises(InputError, match=cause):
+        sequoia_proc.ndvi("card")
 
 
 @given(records=st.binary(max_size=120).map(lambda b: b[: len(b) // 28 * 28] or b))

@@ -23,6 +23,7 @@ from classify.recipes import RECIPES
 from classify.season import stage_entries, through_season
 from classify.stages import Stages
 from sequoia_proc import InputError
+from sequoia_proc.raster import Provenance, Raster, write_raster
 
 QUICK = {"network": "mean", "epochs": 4}
 
@@ -118,6 +119,17 @@ def test_strange_ground_is_unknown_and_the_summary_says_why(model):
     assert set(result.predictions["best_guess"]) <= set(LEVELS)
     assert result.summary[["stage", "unknown_share"]].iloc[-1].tolist() == ["unknown", 0.75]
     assert "--from-model" in result.notes[0]
+
+
+def test_uncalibrated_frames_are_unknown_however_they_look(model):
+    for kind in ("sun", "none"):
+        raster = Raster(
+            ndvi_like("closed", (1, 50, 50), 0), ("ndvi",), Provenance(calibration=kind)
+        )
+        write_raster(f"frames/{kind}.tif", raster)
+    summary = classify.predict("frames", model=model).summary
+    assert summary["stage"][:2].tolist() == ["unknown", "closed"]
+    assert summary["unknown_because"][0] == "another kind of calibration"
 
 
 def test_a_season_gives_dates_of_entry(model, fields):  # noqa: F811

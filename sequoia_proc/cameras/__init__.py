@@ -14,6 +14,7 @@ from sequoia_proc.cameras.tags import COPY_AGAIN, Tags, open_page, read_tags
 from sequoia_proc.choices import PathLike
 from sequoia_proc.errors import FrameError
 
+_LEAST_SIDE = 400
 _READERS: dict[str, Callable[[Tags], Frame]] = {
     "parrot": sequoia.read,
     "micasense": micasense.read,
@@ -46,6 +47,8 @@ def read_frame(path: PathLike) -> Frame:
         and 1e-15 < frame.response.scale < 1e6
     ):
         raise FrameError(f"{path} has an impossible black level or exposure. {COPY_AGAIN}")
+    if min(frame.optics.shape) < _LEAST_SIDE:
+        raise FrameError(f"{path} is under {_LEAST_SIDE} px a side, so no raw frame. {COPY_AGAIN}")
     return replace(frame, plain_pixels=tags.values.get("PlainPixels"))
 
 

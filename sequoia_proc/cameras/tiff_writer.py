@@ -2,8 +2,8 @@
 
 import struct
 from collections.abc import Mapping, Sequence
+from html import escape
 from pathlib import Path
-from xml.sax.saxutils import escape, quoteattr
 
 from PIL.ExifTags import GPS, IFD, Base
 from PIL.TiffImagePlugin import IFDRational, ImageFileDirectory_v2
@@ -31,7 +31,7 @@ def xmp_packet(
     attributes, elements = [], []
     for name, value in values.items():
         if isinstance(value, str):
-            attributes.append(f"{name}={quoteattr(value)}")
+            attributes.append(f'{name}="{escape(value)}"')
         else:
             items = "".join(f"<rdf:li>{escape(item)}</rdf:li>" for item in value)
             elements.append(f"<{name}><rdf:Seq>{items}</rdf:Seq></{name}>")

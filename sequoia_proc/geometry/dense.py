@@ -7,7 +7,7 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.geometry.blocks import Level
 from sequoia_proc.geometry.field import MIN_MATCHES, FieldFit
 from sequoia_proc.geometry.matching import Matches, edge_spectra, match
-from sequoia_proc.geometry.warp import MESH_STEP, Grid, View, resample, sensor_maps, sensor_nodes
+from sequoia_proc.geometry.warp import MESH_STEP, Grid, View, warp
 
 # Each pass as its blocks, and the distance in px over which their shifts are averaged.
 _PASSES = (
@@ -31,7 +31,7 @@ def fit_dense(reference: Array, image: Array, view: View, grid: Grid) -> FieldFi
     for level, reach_px in _PASSES:
         if min(level.shape(grid)) < 1.5 * level.side:
             continue
-        warped = resample(image, sensor_maps(sensor_nodes(view, grid, nodes), grid))
+        warped = warp(image, view, grid, nodes)
         found = _matches(reference, warped, level, grid)
         if len(found) < max(_LEAST_SHARE * level.count, MIN_MATCHES * _HELD_OUT_ONE_IN):
             break  # close-ups are often out of focus, with only noise at this scale

@@ -38,6 +38,7 @@ def _through_pinhole(lens: PerspectiveLens, rays: Array) -> Array:
     return np.asarray(np.stack([bent_x, bent_y], -1) * lens.focal + lens.centre)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # absurd tags fail the check below
 def unproject(lens: Lens, pixels: Array) -> Array:
     """Pixels (..., 2) to rays (..., 3) with z = 1, by Newton's method on `project`."""
     rays = np.ones((*pixels.shape[:-1], 3))

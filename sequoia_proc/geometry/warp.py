@@ -24,6 +24,7 @@ DEGREE = 5
 POWERS = np.array([(i, degree - i) for degree in range(DEGREE + 1) for i in range(degree + 1)])
 _TYPICAL_HALF_WIDTH = 0.6  # in focal lengths; keeps the polynomial's terms near 1 at the edges
 _SIDE_POINTS = 33
+_STRIP_PX = 192
 
 Maps = tuple[Array, Array]
 
@@ -44,6 +45,12 @@ class Grid:
     width: int
     height: int
     focal: float
+
+    @property
+    def strips(self) -> list[slice]:
+        """Columns to resample at a time. A whole output row curves through a hundred sensor rows,
+        which overflows the processor's cache and takes twice as long."""
+        return [slice(left, left + _STRIP_PX) for left in range(0, self.width, _STRIP_PX)]
 
     def mesh(self) -> Array:
         """Plane points of the nodes that, enlarged by `cv2.resize`, cover the grid."""
@@ -125,19 +132,22 @@ def sensor_nodes(view: View, grid: Grid, update: Array | float = 0.0) -> Maps:
     return x, y
 
 
-def sensor_maps(nodes: Maps, grid: Grid, rows: slice = slice(None)) -> Maps:
-    """The sensor x and y of every output pixel in some of the rows."""
-    start, stop, _ = rows.indices(grid.height)
-    first, last = start // MESH_STEP, stop // MESH_STEP + 3
-    top = MESH_STEP + start % MESH_STEP
-    inside = np.s_[top : top + stop - start, MESH_STEP : MESH_STEP + grid.width]
-    x, y = (cv2.resize(axis[first:last], None, fx=MESH_STEP, fy=MESH_STEP) for axis in nodes)
+def sensor_maps(nodes: Maps, grid: Grid, columns: slice = slice(None)) -> Maps:
+    """The sensor x and y of every output pixel in some of the columns."""
+    start, stop, _ = columns.indices(grid.width)
+    first, last = start // MESH_STEP, (stop - 1) // MESH_STEP + 3
+    left = MESH_STEP + start % MESH_STEP
+    inside = np.s_[MESH_STEP : MESH_STEP + grid.height, left : left + stop - start]
+    x, y = (cv2.resize(axis[:, first:last], None, fx=MESH_STEP, fy=MESH_STEP) for axis in nodes)
     return x[inside], y[inside]
 
 
-def warp(image: Array, view: View, grid: Grid) -> Array:
+def warp(image: Array, view: View, grid: Grid, update: Array | float = 0.0) -> Array:
     """A band's sensor image on the output grid."""
-    return resample(image, sensor_maps(sensor_nodes(view, grid), grid))
+    nodes, out = sensor_nodes(view, grid, update), np.empty((grid.height, grid.width), image.dtype)
+    for columns in grid.strips:
+        resample(image, sensor_maps(nodes, grid, columns), out[:, columns])
+    return out
 
 
 def resample(image: Array, maps: Maps, out: Array | None = None) -> Array:

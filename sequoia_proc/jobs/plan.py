@@ -11,7 +11,9 @@ import tifffile
 from sequoia_proc import quality
 from sequoia_proc.arrays import Array
 from sequoia_proc.cameras import read_pixels
+from sequoia_proc.cameras.frame import Frame
 from sequoia_proc.cameras.per_band import write_per_band
+from sequoia_proc.cameras.tags import COPY_AGAIN
 from sequoia_proc.errors import FrameError
 from sequoia_proc.flight import clock
 from sequoia_proc.flight.card import Capture
@@ -103,6 +105,11 @@ class Plan:
                 f"{capture.first.path} has no sunshine record within 10 s. Use "
                 "--calibration panel to do without the sensor."
             )
+        for band, (factor, _) in task.lines.items():
+            if not 1e-12 < _full_scale(capture.frame(band), factor) < 1e12:
+                raise FrameError(
+                    f"{capture.frame(band).path} has an impossible light or exposure. {COPY_AGAIN}"
+                )
         images = sensor_images(capture, self.rig, task.lines, self.settings.black_level)
         measures = _measured(task, images, self.rig.reference)
         if rejected := self._rejection(measures):
@@ -173,13 +180,18 @@ def _thumbnail(plane: Array) -> Array:
     return cv2.resize(plane[::2, ::2], size, interpolation=cv2.INTER_AREA)
 
 
+def _full_scale(frame: Frame, factor: float) -> float:
+    """The value of a pixel that is about to saturate."""
+    return factor * frame.response.scale * (frame.response.saturation - frame.response.black)
+
+
 def _measured(task: Task, images: Mapping[str, Array], reference: str) -> Measures:
     saturated, levels = [], []
     for band, (factor, offset) in task.lines.items():
-        sample, response = images[band][::23, ::23], task.capture.frames[band].response
+        sample = images[band][::23, ::23]
         saturated.append(float(np.isnan(sample).mean()))
         bright = np.sort(sample, axis=None)[int(0.95 * sample.size)]  # NaN sorts last
-        full = factor * response.scale * (response.saturation - response.black)
+        full = _full_scale(task.capture.frames[band], factor)
         levels.append(float(np.nan_to_num((bright - offset) / full, nan=1)))
     sharpness = quality.sharpness(images[reference])
     return replace(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Unpack
 
@@ -70,7 +71,9 @@ def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunR
     _require_wanted_panel(found, settings)
     results, stopped = _process_all(product, found, as_paths(sources), output, settings)
     if not results:
-        raise type(stopped[0])("\n".join(map(str, stopped)))
+        raise type(stopped[0])(
+            "\n".join([*map(str, stopped), *islice(found.unreadable.values(), 3)])
+        )
     failures = [why for result in results for why in result.failures]
     if not any(result.counts.get("ok") for result in results):
         first = failures[0] if failures else "--keep-all keeps them."
