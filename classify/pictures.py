@@ -19,7 +19,7 @@ from sequoia_proc.raster.writing import write_layer
 from sequoia_proc.report.colours import coloured, ordered_colours
 from sequoia_proc.report.page import write_picture
 
-_WIDTH = 720
+_MAP_WIDTH, _FRAME_WIDTH = 1200, 480
 _LEGEND_LINE = 22
 
 
@@ -38,7 +38,7 @@ def stage_numbers(patches: pd.DataFrame, stages: Stages) -> Array:
 
 def draw_stages(path: Path, layer: Layer, patches: pd.DataFrame, side: int, stages: Stages) -> None:
     """A picture of one raster in grey, with its patches tinted by stage and a legend."""
-    ratio = min(1.0, _WIDTH / max(layer.shape))
+    ratio = min(1.0, (_MAP_WIDTH if layer.place else _FRAME_WIDTH) / max(layer.shape))
     shape = altitude.shrunk(layer.shape, ratio)
     small = altitude.resized(layer, shape)
     step = max(1, int(1000 * ratio))

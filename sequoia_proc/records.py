@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from sequoia_proc.errors import InputError, OutputError
 from sequoia_proc.files import PARTIAL, write_json, writing_to
+from sequoia_proc.resume import JOURNAL_NAME
 from sequoia_proc.version import __version__
 
 RECORD_NAME = "run.json"
@@ -35,9 +36,7 @@ def locked(folder: Path, name: str = RECORD_NAME) -> Iterator[None]:
     """Keep other runs out of a folder. The system lifts the lock if this one is killed."""
     from filelock import FileLock, Timeout
 
-    lock = FileLock(
-        folder.resolve() / f".{name.lstrip('.')}.lock", blocking=False, is_singleton=True
-    )
+    lock = FileLock(folder.resolve() / _lock_name(name), blocking=False, is_singleton=True)
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -113,9 +112,17 @@ def recorded(
 
 def withdraw(folder: Path) -> None:
     """Remove a run's results, and nothing else in its folder."""
-    if record := read_record(folder):
-        write_json(folder / RECORD_NAME, record | {"complete": False})
-        _remove(folder, [*record["files"], RECORD_NAME])
+    with locked(folder):
+        if record := read_record(folder):
+            write_json(folder / RECORD_NAME, record | {"complete": False})
+            _remove(folder, [*record["files"], JOURNAL_NAME, RECORD_NAME])
+    _remove(folder, [_lock_name(RECORD_NAME)])
+    with suppress(OSError):  # the user's own files may be in it
+        folder.rmdir()
+
+
+def _lock_name(record_name: str) -> str:
+    return f".{record_name.lstrip('.')}.lock"
 
 
 def _remove_partial(folder: Path, names: Iterable[str]) -> None:

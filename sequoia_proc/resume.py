@@ -45,15 +45,18 @@ def stamps_under(*paths: PathLike | None) -> list[tuple[str, int, int]]:
 class Journal:
     """A line for each finished step of a folder. It counts only while its files are untouched."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, only: str = "") -> None:
+        """`only` is the one key of interest, to spare looking at the other steps' files."""
         self._folder, self._lines = folder, dict[str, str]()
         self.results: dict[str, Any] = {}
         self.files: dict[str, list[str]] = {}
         with suppress(OSError, ValueError):
             for line in (folder / JOURNAL_NAME).read_text(encoding="ascii").splitlines(True):
-                with suppress(ValueError, TypeError):  # a kill can cut the last line short
+                with suppress(
+                    ValueError, TypeError, AttributeError
+                ):  # a kill can cut the last line short
                     key, files, seal, result = json.loads(line)
-                    if line.endswith("\n") and seal == self._seal(files):
+                    if key.startswith(only) and line.endswith("\n") and seal == self._seal(files):
                         self._lines[key], self.files[key], self.results[key] = line, files, result
 
     def keep_only(self, keys: Iterable[str]) -> set[str]:

@@ -125,6 +125,7 @@ def test_a_half_copied_card_leaves_no_second_flight():
     assert len(sequoia_proc.ndvi("half").flights) == 2
     sequoia_proc.ndvi(card)
     assert [path.parent for path in written()] == [FLIGHT] * 3
+    assert [*Path("ndvi").iterdir()] == [FLIGHT]
 
 
 def test_a_second_run_into_the_folder_is_turned_away(card, monkeypatch):

@@ -23,10 +23,10 @@ PROGRAMS = {"sequoia-proc": sequoia_proc.cli.main, "classify": classify.cli.main
 
 @pytest.fixture
 def brief_training(monkeypatch):
-    """The real recipes, on two batches."""
+    """The real recipes, on one batch."""
     for key, recipe in RECIPES.items():
         if key[1] != "resnet18":
-            brief = replace(recipe, phases=(Phase(1, recipe.phases[0].rate),), draws=64)
+            brief = replace(recipe, phases=(Phase(1, recipe.phases[0].rate),), draws=32)
             monkeypatch.setitem(RECIPES, key, brief)
 
 

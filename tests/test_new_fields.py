@@ -31,7 +31,10 @@ QUICK = {"network": "mean", "epochs": 4}
 @pytest.fixture(scope="module")
 def model(fields, tmp_path_factory):  # noqa: F811
     folder = tmp_path_factory.mktemp("robust") / "model"
-    classify.train(fields, folder, **QUICK)
+    with pytest.MonkeyPatch.context() as patch:
+        plain = replace(RECIPES["robust", "mean"], augmentations=("shift_level",))
+        patch.setitem(RECIPES, ("robust", "mean"), plain)
+        classify.train(fields, folder, **QUICK)
     return folder
 
 

@@ -14,7 +14,7 @@ from classify.model import Graphs, lead, score
 from classify.samples import Samples, Scratch
 from sequoia_proc.arrays import Array
 
-LEAST_AGREEMENT = 0.995
+_LEAST_AGREEMENT = 0.998  # so that 99.5 % holds on other samples
 _LEAST_CHECKED = 200  # fewer samples cannot show an agreement that high
 _MOST_CHECKED = 2000
 _MOST_REDONE = 0.25
@@ -52,14 +52,13 @@ def export(model: Classifier, trained_on: Samples, checked_on: Samples) -> Graph
     first, second = (
         score(checked, Graphs(own).scorer(), label=None).logits for own in (exact, small)
     )
-    close_call = float(np.quantile(np.ptp(first - second, axis=1), 0.85))
-    unchanged = (first.argmax(1) == second.argmax(1)) | (lead(second) < close_call)
-    pays = (lead(second) < close_call).mean() <= _MOST_REDONE
-    return (
-        Graphs(exact, small, close_call)
-        if pays and unchanged.mean() >= LEAST_AGREEMENT
-        else Graphs(exact)
-    )
+    # As few close calls as will do: the exact graph takes longer over each than the quick one.
+    for close_call in np.quantile(np.ptp(first - second, axis=1), (0, 0.25, 0.5, 0.85)).tolist():
+        redone = lead(second) < close_call
+        agreement = (redone | (first.argmax(1) == second.argmax(1))).mean()
+        if agreement >= _LEAST_AGREEMENT and redone.mean() <= _MOST_REDONE:
+            return Graphs(exact, small, close_call)
+    return Graphs(exact)
 
 
 def _quantised(graph: bytes, samples: Samples) -> bytes:

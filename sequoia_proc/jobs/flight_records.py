@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
@@ -17,7 +18,7 @@ from sequoia_proc.jobs.plan import Plan, Row, Task, time_text
 from sequoia_proc.radiometry import coefficients
 from sequoia_proc.radiometry.calibration import Calibration
 from sequoia_proc.radiometry.panel import PanelReading
-from sequoia_proc.records import RECORD_NAME, Record, read_record, withdraw
+from sequoia_proc.records import RECORD_NAME, Record, locked, read_record, withdraw
 from sequoia_proc.report.flight import PAGE_NAME
 
 CAPTURES_TABLE = "captures.csv"
@@ -59,7 +60,17 @@ class FlightResult:
         )
 
 
-def flight_folder(output: Path, flight: Flight, taken: set[Path]) -> Path:
+@contextmanager
+def claimed_folder(output: Path, flight: Flight, taken: set[Path]) -> Iterator[Path]:
+    """The flight's folder, locked for the block."""
+    while True:
+        with locked(folder := _flight_folder(output, flight, taken)):
+            if _flight_folder(output, flight, taken) == folder:  # or another run was quicker
+                yield folder
+                return
+
+
+def _flight_folder(output: Path, flight: Flight, taken: set[Path]) -> Path:
     """The folder of this flight's earlier results, or else a name that nothing has yet."""
     ids = {capture.id for capture in flight.captures}
     for name in flight.names():

@@ -1,7 +1,6 @@
 """Raw frames to index rasters or band stacks: `ndvi`, `index` and `reflectance`."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -18,7 +17,7 @@ from sequoia_proc.jobs.options import FlightOptions, Settings
 from sequoia_proc.jobs.plan import PER_BAND, STACK
 from sequoia_proc.jobs.planning import calibrate_for
 from sequoia_proc.jobs.survey import Inputs, Survey, find_inputs, survey
-from sequoia_proc.records import RECORD_NAME, locked, read_record
+from sequoia_proc.records import RECORD_NAME, read_record
 from sequoia_proc.resume import Journal, stamps, stamps_under, step_key
 
 _NOTHING_TO_DO = "Nothing has changed since the last run, so its results stand."
@@ -63,7 +62,8 @@ def reflectance(
 def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunResult:
     inputs = find_inputs(sources, settings.panel_settings())
     key = _run_key(product, inputs, output, settings)
-    if done := Journal(output).results.get(key):
+    journals = (Journal(path.parent, key) for path in output.glob(f"*/{RECORD_NAME}"))
+    if done := next((own.results[key] for own in journals if own.results), None):
         records = {output / name: read_record(output / name) or {} for name in done["flights"]}
         earlier = [FlightResult.from_record(*own) for own in records.items()]
         return RunResult(product, output, earlier, [], [*done["notes"], _NOTHING_TO_DO])
@@ -80,7 +80,7 @@ def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunR
         raise InputError(f"No capture could be used; see {CAPTURES_TABLE} in {output}. {first}")
     left_out = [*map(str, stopped), *found.unreadable.values()]
     if not (left_out or failures):  # what failed gets another try, since card readers do falter
-        _note_finished(output, key, results, found.notes)
+        _note_finished(key, results, found.notes)
     return RunResult(product, output, results, left_out, found.notes)
 
 
@@ -100,16 +100,14 @@ def _run_key(product: str, inputs: Inputs, output: Path, settings: Settings) -> 
     )
 
 
-def _note_finished(
-    output: Path, key: str, results: Sequence[FlightResult], notes: Sequence[str]
-) -> None:
+def _note_finished(key: str, results: Sequence[FlightResult], notes: Sequence[str]) -> None:
+    """In the first flight's journal, so that the output folder holds nothing but flights."""
     files = [
-        f"{result.name}/{name}"
+        f"../{result.name}/{name}"
         for result in results
         for name in (RECORD_NAME, *(read_record(result.folder) or {})["files"])
     ]
-    journal = Journal(output)
-    journal.keep_only(journal.results)
+    journal = Journal(results[0].folder, key)
     journal.add(key, files, {"flights": [result.name for result in results], "notes": notes})
 
 
@@ -118,23 +116,22 @@ def _process_all(
 ) -> tuple[list[FlightResult], list[InputError]]:
     results: list[FlightResult] = []
     stopped, covered = [], set[str]()
-    with ExitStack() as claims:
-        for flight, panel in found.flights:
-            try:
-                calibration = calibrate_for(product, flight, panel, settings)
-                claims.enter_context(locked(output))  # only now, so that a refusal leaves nothing
-                folder = flight_records.flight_folder(output, flight, {r.folder for r in results})
+    for flight, panel in found.flights:
+        try:
+            calibration = calibrate_for(product, flight, panel, settings)
+            with flight_records.claimed_folder(
+                output, flight, {r.folder for r in results}
+            ) as folder:
                 results.append(
                     process_flight(product, flight, calibration, folder, sources, settings)
                 )
-                covered |= {capture.id for capture in (*flight.captures, *flight.panels)}
-            except OutputError:
-                raise
-            except InputError as error:
-                where = flight.captures[0].first.path.parent
-                stopped.append(type(error)(f"Flight {next(flight.names())} in {where}: {error}"))
-        if results:
-            flight_records.withdraw_superseded(output, product, covered, results)
+            covered |= {capture.id for capture in (*flight.captures, *flight.panels)}
+        except OutputError:
+            raise
+        except InputError as error:
+            where = flight.captures[0].first.path.parent
+            stopped.append(type(error)(f"Flight {next(flight.names())} in {where}: {error}"))
+    flight_records.withdraw_superseded(output, product, covered, results)
     return results, stopped
 
 

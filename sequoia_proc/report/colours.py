@@ -30,6 +30,7 @@ def coloured(values: Array, low: float = 0.0, high: float = 1.0) -> Array:
     return rgb
 
 
+@cache
 def ordered_colours(count: int) -> Array:
     """8-bit RGB for classes that have an order."""
     steps = np.linspace(30, 225, count).astype(np.uint8)

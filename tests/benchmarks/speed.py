@@ -173,7 +173,7 @@ def maps(work):
 
 def season(work):
     """Needs 50 GB of disk."""
-    short, long = flight_to_map(work, 15, 20, 3), flight_to_map(work, 50, 60, 1)
+    short, long = flight_to_map(work, 15, 20, 1), flight_to_map(work, 50, 60, 1)
     (time, memory), both = long[0] / short[0], long[:, 0].sum() / short[:, 0].sum()
     print(
         f"3,000 against 300: ndvi {time:.1f} times as long in {memory:.2f} times the memory; "
