@@ -196,7 +196,7 @@ def test_input_is_only_read(card, run):
 @pytest.mark.parametrize(
     ("text", "outcome"),
     [
-        ("band,reflectance\nred,0.73\nnir,0.68\n", None),
+        ("band,reflectance\nred,0.73\nnir,6.8E-01\n", None),
         ("\ufeffPanel 7;\r\n\r\nBand; Reflectance \r\nRED;0,73\r\n;\r\nNIR; 68 %\r\n", None),
         ("band;reflectance\nred;73\nnir;68\n", "looks like a percentage"),
         ("band,reflectance\nred,0,73\n", "line 2"),

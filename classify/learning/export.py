@@ -22,7 +22,7 @@ _MOST_REDONE = 0.25
 
 class _Examples(CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, samples: Samples) -> None:
-        count = 64 if samples.look.is_photo else 512
+        count = 24 if samples.look.is_photo else 512  # every layer's output of each is kept
         self._rows = iter(samples.spread(count).tolist())
         self._samples = samples
 

@@ -12,7 +12,7 @@ from sequoia_proc.errors import InputError
 FILE_NAME = "panel.toml"
 EVERY_CAPTURE = ""
 _ANY_CASE = re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", FILE_NAME)
-_NUMBER = r"-?\d*[.,]?\d+\s*%?"
+_NUMBER = r"-?\d*[.,]?\d+(?:[eE][-+]?\d+)?\s*%?"
 _ENTRY = re.compile(rf"[\s,;]*([a-z][a-z _-]*?)\s*[=:]\s*({_NUMBER})[\s,;]*", re.IGNORECASE)
 
 Region = tuple[float, ...]
