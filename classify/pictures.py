@@ -1,7 +1,8 @@
 """Stages drawn over the frames and maps that the patches came from."""
 
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import cv2
@@ -10,9 +11,11 @@ import pandas as pd
 from PIL import Image, ImageDraw
 
 from classify.samples import Samples
+from classify.splits import image_keys
 from classify.stages import UNKNOWN, Stages
 from sequoia_proc import altitude
 from sequoia_proc.arrays import Array
+from sequoia_proc.files import file_name
 from sequoia_proc.raster import Layer, Raster
 from sequoia_proc.raster.value import windows
 from sequoia_proc.raster.writing import write_layer
@@ -21,6 +24,7 @@ from sequoia_proc.report.page import write_picture
 
 _MAP_WIDTH, _FRAME_WIDTH = 1200, 480
 _LEGEND_LINE = 22
+_MOST_PIXELS_READ = 8_000_000
 
 
 def sample_picture(samples: Samples, row: int) -> Array:
@@ -30,52 +34,86 @@ def sample_picture(samples: Samples, row: int) -> Array:
     return cv2.resize(coloured(pixels[-1]), (200, 200), interpolation=cv2.INTER_NEAREST)
 
 
-def stage_numbers(patches: pd.DataFrame, stages: Stages) -> Array:
-    """Each patch's place in the order of stages, from 1; 0 for unknown."""
-    numbers = {name: number for number, name in enumerate(stages.names, 1)}
-    return patches["stage"].map(numbers).fillna(0).to_numpy(int)
+@dataclass(frozen=True, eq=False)
+class Staged:
+    """The patches of one raster. `cells` are their (row, col) and `corners` their (top, left).
+
+    `numbers` are their places in the order of stages, from 1; 0 for unknown.
+    """
+
+    path: str
+    cells: Array
+    corners: Array
+    numbers: Array
+    confidence: Array
 
 
-def draw_stages(path: Path, layer: Layer, patches: pd.DataFrame, side: int, stages: Stages) -> None:
+def staged_rasters(table: pd.DataFrame, stages: Stages) -> dict[str, Staged]:
+    """Each raster that has several patches, by the name of its picture."""
+    order = {name: number for number, name in enumerate(stages.names, 1)}
+    places = table[["row", "col", "top", "left"]].to_numpy(int, na_value=0)
+    numbers = table["stage"].map(order).fillna(0).to_numpy(int)
+    columns = places[:, :2], places[:, 2:], numbers, table["confidence"].to_numpy()
+    keys, found = image_keys(table), dict[str, Staged]()
+    for path, rows in table.groupby("path", sort=False).indices.items():
+        if len(rows) > 1:
+            parts = [file_name(part) for part in keys.iloc[int(rows[0])].split("/") if part]
+            stem = "/".join(["pictures", *dict.fromkeys(parts)])
+            own = Staged(str(path), *(column[rows] for column in columns))
+            found[stem if stem not in found else f"{stem}-{len(found)}"] = own
+    return found
+
+
+def draw_stages(path: Path, layer: Layer, patches: Staged, side: int, stages: Stages) -> None:
     """A picture of one raster in grey, with its patches tinted by stage and a legend."""
     ratio = min(1.0, (_MAP_WIDTH if layer.place else _FRAME_WIDTH) / max(layer.shape))
+    ground = _in_grey(layer, ratio)
+    tint, palette = ground.copy(), [(70, 70, 70), *ordered_colours(len(stages.names)).tolist()]
+    boxes = (np.hstack([patches.corners, patches.corners + side]) * ratio).round().astype(int)
+    for (top, left, bottom, right), number in zip(
+        boxes.tolist(), patches.numbers.tolist(), strict=True
+    ):
+        cv2.rectangle(tint, (left, top), (right - 1, bottom - 1), palette[number], cv2.FILLED)
+    width, shares = max(ground.shape[1], 240), np.bincount(patches.numbers) / len(boxes)
+    legend = [
+        _legend_line(f"{name}: {share:.0%}", tuple(colour), width)
+        for name, share, colour in zip((UNKNOWN, *stages.names), shares, palette, strict=False)
+        if share
+    ]
+    blended = cv2.addWeighted(ground, 0.45, tint, 0.55, 0)
+    padded = np.pad(blended, ((0, 4), (0, width - ground.shape[1]), (0, 0)), constant_values=255)
+    write_picture(path, np.vstack([padded, *legend]))
+
+
+def _in_grey(layer: Layer, ratio: float) -> Array:
+    """Its last band at `ratio` of its size, as RGB."""
     shape = altitude.shrunk(layer.shape, ratio)
     small = altitude.resized(layer, shape)
-    step = max(1, int(1000 * ratio))
+    step = max(1, int(_MOST_PIXELS_READ / layer.shape[1] * ratio))
     values = np.vstack([small.read(part)[-1] for part in windows(shape, (step, shape[1]))])
-    grey = cv2.normalize(
-        np.nan_to_num(values.clip(-1, 2)), np.empty(0), 40, 220, cv2.NORM_MINMAX, cv2.CV_8U
-    )
-    grey[np.isnan(values)] = 255  # dark would pass for unknown
-    picture = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
-    tint, palette = picture.copy(), np.vstack([[70, 70, 70], ordered_colours(len(stages.names))])
-    corners = patches[["top", "left"]].to_numpy(float)
-    boxes = (np.hstack([corners, corners + side]) * ratio).round().astype(int).tolist()
-    numbers = stage_numbers(patches, stages)
-    for (top, left, bottom, right), number in zip(boxes, numbers.tolist(), strict=True):
-        tint[top:bottom, left:right] = palette[number]
-    shown = np.unique(numbers).tolist()
-    legend = Image.new("RGB", (max(shape[1], 240), _LEGEND_LINE * len(shown) + 6), "white")
-    pen = ImageDraw.Draw(legend)
-    for line, number in enumerate(shown):
-        top, name = 5 + line * _LEGEND_LINE, (UNKNOWN, *stages.names)[number]
-        pen.rectangle((6, top, 22, top + 16), tuple(palette[number].tolist()))
-        pen.text((30, top), f"{name}: {(numbers == number).mean():.0%}", "black", font_size=15)
-    blended = cv2.addWeighted(picture, 0.45, tint, 0.55, 0)
-    padded = np.pad(blended, ((0, 0), (0, legend.width - shape[1]), (0, 0)), constant_values=255)
-    write_picture(path, np.vstack([padded, np.asarray(legend)]))
+    gaps, known = np.isnan(values), cv2.patchNaNs(values.clip(-1, 2), 0)
+    grey = cv2.normalize(known, np.empty(0), 40, 220, cv2.NORM_MINMAX, cv2.CV_8U)
+    grey[gaps] = 255  # dark would pass for unknown
+    return cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
 
 
-def write_stage_map(
-    path: Path, source: Layer, patches: pd.DataFrame, side: int, stages: Stages
-) -> None:
+@lru_cache(maxsize=256)  # setting text takes longer than the rest of a picture
+def _legend_line(text: str, colour: tuple[int, ...], width: int) -> Array:
+    line = Image.new("RGB", (width, _LEGEND_LINE), "white")
+    pen = ImageDraw.Draw(line)
+    pen.rectangle((6, 1, 22, 17), colour)
+    pen.text((30, 1), text, "black", font_size=15)
+    return np.asarray(line)
+
+
+def write_stage_map(path: Path, source: Layer, patches: Staged, side: int, stages: Stages) -> None:
     """For a georeferenced source, a GeoTIFF with one pixel for each patch."""
     if not source.place:
         return
-    cells, corners = patches[["row", "col"]].to_numpy(int), patches[["top", "left"]].to_numpy(int)
+    cells, corners = patches.cells, patches.corners
     stride = int(corners.max() // cells.max()) if cells.max() else side
     grid = np.full((2, *(cells.max(0) + 1)), np.nan, np.float32)
-    grid[:, *cells.T] = stage_numbers(patches, stages), patches["confidence"].to_numpy()
+    grid[:, *cells.T] = patches.numbers, patches.confidence
     inset = (side - stride) / 2
     place = source.place.moved(inset, inset).resized((stride, stride), (1, 1))
     known = replace(source.provenance, stages=json.dumps(stages.names))

@@ -66,7 +66,7 @@ _ROBUST_PATCHES = Recipe(
     one_cycle=True,
     neighbour_share=0.1,
     weight_decay=0.01,
-    augmentations=("turn", "mirror", "shift_level", "soften"),
+    augmentations=("turn", "mirror", "other_water", "shift_level", "soften", "grain"),
 )
 _ROBUST_RESNET = Recipe(
     "adamw",
@@ -92,6 +92,17 @@ RECIPES: dict[tuple[RecipeName, Network], Recipe] = {
     ("paper", "flat"): _RICE_STUDY,
     ("paper", "resnet18"): _RGB_STUDY,
 }
+
+
+_FOR_NDVI_ONLY = ("other_water", "grain")
+
+
+def recipe_for(name: RecipeName, network: Network, look: Look) -> Recipe:
+    recipe = RECIPES[name, network]
+    if look.bands == ("ndvi",):
+        return recipe
+    suited = [change for change in recipe.augmentations if change not in _FOR_NDVI_ONLY]
+    return replace(recipe, augmentations=tuple(suited))
 
 
 def default_network(look: Look) -> Network:

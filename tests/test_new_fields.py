@@ -16,10 +16,12 @@ from test_classify import LEVELS, fields, ndvi_like, weights  # noqa: F401
 import classify
 from classify.course import best_course, typical_durations
 from classify.judging import Familiarity, cross_calibrated, fit_temperature, softmax
+from classify.learning.augment import augmented
 from classify.learning.ordinal import add_order
 from classify.metrics import calibration_error
 from classify.model import read_model_card
-from classify.recipes import RECIPES
+from classify.recipes import RECIPES, recipe_for
+from classify.samples import Look
 from classify.season import stage_entries, through_season
 from classify.stages import Stages
 from sequoia_proc import InputError
@@ -157,3 +159,18 @@ def test_adapting_learns_a_new_stage_and_keeps_the_old_ones(weights, monkeypatch
     classify.train(photos, "new", labels="new.csv", from_model="old", stages="green,yellow,brown")
     found = classify.predict(photos, model="new").predictions
     assert found["best_guess"].tolist() == [Path(path).parent.name for path in found["path"]]
+
+
+@given(st.integers(0, 999))
+def test_water_and_noise_vary_and_the_canopy_keeps_its_level(seed):
+    patch = np.repeat(np.array([-0.4, 0.7], "f4"), 25)[None, None] * np.ones((50, 1), "f4")
+    changed = augmented(patch.copy(), ("other_water", "grain"), np.random.default_rng(seed))
+    assert -0.63 < changed[..., :25].mean() < 0.03
+    assert changed[..., 25:].mean() == pytest.approx(0.7, abs=0.02)
+    assert 0 < changed[..., 25:].std() < 0.14
+
+
+def test_only_ndvi_is_taken_to_hold_water():
+    for bands in (("ndvi",), ("cire",), ("red", "nir")):
+        changes = recipe_for("robust", "cnn", Look(bands, 50)).augmentations
+        assert ("other_water" in changes, "turn" in changes) == (bands == ("ndvi",), True)

@@ -19,15 +19,13 @@ from classify.model import (
     read_model_card,
     require_fit,
 )
-from classify.pictures import draw_stages, write_stage_map
+from classify.pictures import draw_stages, staged_rasters, write_stage_map
 from classify.predictions import TABLE_NAME, prediction_table, summarised, write_frame
 from classify.samples import Samples
-from classify.splits import image_keys
 from classify.zones import ZONE, ZONES_NAME, Zones
 from sequoia_proc.batch import run_batch
 from sequoia_proc.choices import PathLike
 from sequoia_proc.errors import FrameError
-from sequoia_proc.files import file_name
 from sequoia_proc.mapping.boundaries import read_boundaries
 from sequoia_proc.raster import open_raster
 from sequoia_proc.records import recorded, require_free
@@ -89,7 +87,7 @@ def predict(
     summary = pd.concat(
         [summarised(table, card.stages, *level, why) for level in levels], ignore_index=True
     )
-    rasters = _rasters(table) if pictures else {}
+    rasters = staged_rasters(table, card.stages) if pictures else {}
     names = [f"{stem}{suffix}" for stem in rasters for suffix in (".jpg", ".tif")]
     names += [season.ENTRIES_NAME, season.PAGE_NAME] * bool(series) + [ZONES_NAME] * bool(zones)
     notes = list(samples.notes)
@@ -101,7 +99,7 @@ def predict(
         )
 
     def draw(stem: str) -> None:
-        layer = open_raster(rasters[stem]["path"].iloc[0], samples.decoding)
+        layer = open_raster(rasters[stem].path, samples.decoding)
         draw_stages(output / f"{stem}.jpg", layer, rasters[stem], card.look.side, card.stages)
         write_stage_map(output / f"{stem}.tif", layer, rasters[stem], card.look.side, card.stages)
 
@@ -151,16 +149,3 @@ def _grouping(samples: Samples, by: str) -> pd.Series:
     if by == "folder":
         return paths.map({path: str(Path(path).parent) for path in paths.unique()})
     return samples.table[require_column(samples, by, "--by")].astype(str).fillna("")
-
-
-def _rasters(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """The patches of each raster that has several, by the name of its picture."""
-    found: dict[str, pd.DataFrame] = {}
-    columns = ["path", "flight", "capture", "row", "col", "top", "left", "stage", "confidence"]
-    for _, patches in table[columns].groupby("path", sort=False):
-        if len(patches) > 1:
-            key = image_keys(patches[:1]).iloc[0]
-            parts = [file_name(part) for part in key.split("/") if part]
-            stem = "/".join(["pictures", *dict.fromkeys(parts)])
-            found[stem if stem not in found else f"{stem}-{len(found)}"] = patches
-    return found

@@ -11,7 +11,7 @@ from classify.jobs.options import Settings
 from classify.labels import labelled, require_column, selected
 from classify.loading import load
 from classify.model import Start
-from classify.recipes import RECIPES, default_network
+from classify.recipes import default_network, recipe_for
 from classify.samples import Samples, joined
 from classify.splits import Split, make_split
 from classify.stages import Stages, stage_key
@@ -68,7 +68,7 @@ def trainer_for(
 
     card = start.card if start else None
     network = card.network if card else settings.network or default_network(samples.look)
-    recipe = RECIPES[card.recipe if card else settings.recipe, network]
+    recipe = recipe_for(card.recipe if card else settings.recipe, network, samples.look)
     if card:  # models that do not state their depth have three stages
         recipe = replace(recipe, depth=card.about["settings"].get("depth", 3))
     if stages.order_from is None:

@@ -31,8 +31,8 @@ def turn(image: Array, rng: np.random.Generator) -> Array:
 def shift_level(image: Array, rng: np.random.Generator) -> Array:
     """Another exposure, white balance and contrast; for an index, another calibration."""
     if image.dtype != np.uint8 and image.shape[-1] == 1:
-        error = np.float32(rng.normal(0, 0.06))  # what a gain on one band does to NDVI
-        return np.asarray((image + error) / np.maximum(1 + error * image, 0.5))
+        error = np.float32(rng.normal(0, 0.02))  # what a gain on one band does to NDVI
+        return np.asarray((image + error) / (1 + error * image.clip(-1, 1)))
     gain = np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.02, image.shape[-1]))
     contrast, mean = np.exp(rng.normal(0, 0.15)), image.mean((0, 1))
     changed = (image * np.float32(contrast) + np.float32((1 - contrast) * mean)) * np.float32(gain)
@@ -64,8 +64,20 @@ def _colours_blurred(pixels: Array, sigma_px: float) -> Array:
     return np.array([grey + cv2.GaussianBlur(own - grey, (0, 0), sigma_px) for own in pixels])
 
 
+def other_water(ndvi: Array, rng: np.random.Generator) -> Array:
+    """How far below zero NDVI goes tells of mud, depth and glint, and nothing of the crop."""
+    return np.where(ndvi < 0, ndvi * np.float32(rng.uniform(0, 1.5)), ndvi)
+
+
+def grain(ndvi: Array, rng: np.random.Generator) -> Array:
+    """Noise in the bands. It differs between flights, and a network would learn it as a stage."""
+    noise = rng.standard_normal(ndvi.shape, np.float32) * np.float32(rng.uniform(0, 0.25))
+    return np.asarray(ndvi + noise * (1 - ndvi * ndvi))
+
+
 AUGMENTATIONS: dict[str, Augmentation] = {
-    change.__name__: change for change in (mirror, lean, turn, shift_level, soften)
+    change.__name__: change
+    for change in (mirror, lean, turn, shift_level, soften, other_water, grain)
 }
 
 
