@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from classify.judging import softmax
 from sequoia_proc.arrays import Array
 
 # For a stage, the mean and the spread of the logarithm of how many days it lasts.
@@ -53,7 +52,7 @@ def typical_durations(table: pd.DataFrame, groups: Array, names: Sequence[str]) 
 
 
 def best_course(evidence: Array, days: Array, lasting: Sequence[Sequence[float] | None]) -> Array:
-    """For each (visit, stage), the belief in the best course through it.
+    """For each (visit, stage), the logit of the best course through it.
 
     `lasting` has each stage's duration where that is known. A course is the days on which the
     stages change, which may lie before the first visit and after the last.
@@ -84,4 +83,4 @@ def best_course(evidence: Array, days: Array, lasting: Sequence[Sequence[float] 
         begun = np.maximum.accumulate(before[stage][:, None] + onwards)[at]
         beliefs[:, stage] = np.where(grid > days[:, None], begun, -np.inf).max(1)
         after = onwards.max(1)
-    return softmax(beliefs)
+    return beliefs

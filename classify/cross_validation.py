@@ -4,15 +4,21 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
+from classify.course import typical_durations
 from classify.evaluation import HeldOut, commonest
 from classify.judging import Answers, cross_calibrated, fit_temperature
 from classify.samples import Samples
-from classify.season import guess_from_date
+from classify.season import guess_from_date, through_season
 from classify.splits import Split
+from classify.stages import Stages
+from sequoia_proc.arrays import Array
 
 if TYPE_CHECKING:
     from classify.learning.trainer import Trainer
+
+_LEAST_VISITS = 3
 
 
 def cross_validate(
@@ -38,3 +44,40 @@ def cross_validate(
     answers = Answers(cross_calibrated(logits[rows], targets, split.fold[rows]), familiar[rows])
     scored = HeldOut(held, answers, split.groups[rows], usual[rows], split.fold[rows], dated[rows])
     return scored, fit_temperature(logits[rows], targets)
+
+
+def cross_followed(held: HeldOut, column: str, stages: Stages) -> tuple[Array, float]:
+    """The held-out probabilities of whole courses, and the temperature that suits them all.
+
+    For each fold, how long stages last and the temperature come from the other folds alone.
+    """
+    table, logits = held.samples.table, held.answers.probabilities.astype(float)
+    folds = pd.Series(held.fold, table.index)
+    whole = (
+        folds.groupby(table[column]).transform("first").to_numpy()
+    )  # a series is followed in one piece
+    for fold in np.unique(whole):
+        own = whole == fold
+        others = ~folds.isin(folds[own]).to_numpy()
+        durations = typical_durations(table[others], held.groups[others], stages.names)
+        logits[own] = through_season(logits[own], table[own], column, stages, durations)
+    # The samples of a visit share one answer, so they count once.
+    visits = table.groupby([table[key] for key in (column, "date", "stage")]).ngroup().to_numpy()
+    firsts = np.unique(visits, return_index=True)[1]
+    logits, targets = logits[firsts], stages.numbers(table["stage"])[firsts]
+    calibrated = cross_calibrated(logits, targets, whole[firsts])
+    return calibrated[visits], fit_temperature(logits, targets)
+
+
+def course_temperature(held: HeldOut, column: str, stages: Stages) -> float:
+    """For `--series`, if the groups of `column` were themselves followed through a season."""
+    table = held.samples.table
+    if (
+        stages.order_from is None
+        or column not in table
+        or (table[[column, "date"]] == "").any(axis=None)
+    ):
+        return 1.0
+    if table.groupby(column)["date"].nunique().median() < _LEAST_VISITS:
+        return 1.0
+    return cross_followed(held, column, stages)[1]

@@ -13,6 +13,7 @@ from classify.choices import Network, RecipeName
 from classify.course import Durations
 from classify.judging import Answers, Familiarity, Scores, softmax
 from classify.samples import Look, Samples
+from classify.season import through_season
 from classify.stages import Stages
 from sequoia_proc.arrays import Array
 from sequoia_proc.batch import run_all
@@ -48,6 +49,11 @@ class ModelCard:
     def durations(self) -> Durations:
         found: Durations = self.about.get("durations", {})
         return found
+
+    def followed(self, probabilities: Array, table: pd.DataFrame, column: str) -> Array:
+        """Each sample's probabilities, given all the visits to its value of `column`."""
+        logits = through_season(probabilities, table, column, self.stages, self.durations)
+        return softmax(logits / self.about.get("course_temperature", 1))
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}

@@ -50,9 +50,8 @@ class Staged:
 
 def staged_rasters(table: pd.DataFrame, stages: Stages) -> dict[str, Staged]:
     """Each raster that has several patches, by the name of its picture."""
-    order = {name: number for number, name in enumerate(stages.names, 1)}
     places = table[["row", "col", "top", "left"]].to_numpy(int, na_value=0)
-    numbers = table["stage"].map(order).fillna(0).to_numpy(int)
+    numbers = stages.numbers(table["stage"]) + 1
     columns = places[:, :2], places[:, 2:], numbers, table["confidence"].to_numpy()
     keys, found = image_keys(table), dict[str, Staged]()
     for path, rows in table.groupby("path", sort=False).indices.items():

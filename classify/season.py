@@ -20,7 +20,7 @@ _MOST_PLOTTED = 60
 def through_season(
     probabilities: Array, table: pd.DataFrame, column: str, stages: Stages, durations: Durations
 ) -> Array:
-    """Each sample's probabilities, given all the visits to its value of `column`."""
+    """Each sample's logits, given all the visits to its value of `column`."""
     if stages.order_from is None:
         raise InputError("--series needs the order of the stages. Train with --stages a,b,c.")
     for needed in (column, "date"):

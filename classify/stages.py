@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
+import pandas as pd
+
+from sequoia_proc.arrays import Array
 from sequoia_proc.errors import InputError
 
 MAX_STAGES = 100
@@ -87,6 +90,10 @@ class Stages:
     @property
     def are_bbch(self) -> bool:
         return all(map(bbch, self.names))
+
+    def numbers(self, labels: pd.Series) -> Array:
+        """Each label's place in the order, from 0; -1 for any other text."""
+        return pd.Index(self.names).get_indexer(pd.Index(labels))
 
     def spelt_as_here(self, label: str) -> str:
         return next((name for name in self.names if stage_key(name) == stage_key(label)), label)

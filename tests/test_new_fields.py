@@ -15,13 +15,15 @@ from test_classify import LEVELS, fields, ndvi_like, weights  # noqa: F401
 
 import classify
 from classify.course import best_course, typical_durations
-from classify.judging import Familiarity, cross_calibrated, fit_temperature, softmax
+from classify.cross_validation import course_temperature, cross_followed
+from classify.evaluation import HeldOut
+from classify.judging import Answers, Familiarity, cross_calibrated, fit_temperature, softmax
 from classify.learning.augment import augmented
 from classify.learning.ordinal import add_order
 from classify.metrics import calibration_error
 from classify.model import read_model_card
 from classify.recipes import RECIPES, recipe_for
-from classify.samples import Look
+from classify.samples import Look, Samples
 from classify.season import stage_entries, through_season
 from classify.stages import Stages
 from sequoia_proc import InputError
@@ -174,3 +176,23 @@ def test_only_ndvi_is_taken_to_hold_water():
     for bands in (("ndvi",), ("cire",), ("red", "nir")):
         changes = recipe_for("robust", "cnn", Look(bands, 50)).augmentations
         assert ("other_water" in changes, "turn" in changes) == (bands == ("ndvi",), True)
+
+
+def test_the_confidence_of_courses_is_calibrated_on_other_plots():
+    rng, stages = np.random.default_rng(0), Stages(("a", "b", "c"), "given")
+    plots, days = np.repeat(np.arange(20), 30), np.tile(np.arange(30), 20)
+    truth = (days[:, None] > rng.normal((10, 20), 3, (20, 2))[plots]).sum(1)
+    errors = np.repeat(rng.normal(0, 0.6, (200, 3)), 3, 0)  # each lasts three days
+    seen = softmax(2 * (np.eye(3)[truth] + errors))
+    dates = (np.datetime64("2024-06-01") + days).astype(str)
+    labels = pd.DataFrame({"plot": plots, "date": dates, "stage": np.take(stages.names, truth)})
+    samples = Samples(labels, Look(("ndvi",), 50), [])
+    held = HeldOut(samples, Answers(seen, np.ones(600, bool)), plots, "a", plots % 4)
+    calibrated, _ = cross_followed(held, "plot", stages)
+    raw = softmax(through_season(seen, labels, "plot", stages, {}))
+    after, before = (
+        calibration_error(pd.Series(p.max(1)), p.argmax(1) == truth) for p in (calibrated, raw)
+    )
+    assert after < 0.06 < 0.15 < before
+    assert course_temperature(held, "plot", stages) < 0.6
+    assert course_temperature(held, "date", stages) == 1

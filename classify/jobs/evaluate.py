@@ -6,11 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
-import pandas as pd
-
 from classify import evaluation
-from classify.course import Durations, typical_durations
-from classify.cross_validation import cross_validate
+from classify.cross_validation import cross_followed, cross_validate
 from classify.evaluation import HeldOut, split_record, write_evaluation
 from classify.jobs.options import Settings, TrainingOptions
 from classify.jobs.predict import DEFAULT_MODEL
@@ -27,7 +24,6 @@ from classify.labels import require_column, selected
 from classify.metrics import Metrics, measure
 from classify.model import ModelCard, answers_of, open_model, require_fit
 from classify.samples import Samples
-from classify.season import through_season
 from classify.splits import group_names, image_keys
 from classify.stages import Stages, bbch
 from sequoia_proc.arrays import Array
@@ -61,38 +57,25 @@ def evaluate(
     require_free(output, PRODUCT, evaluation.FILES)
     if folds is None:
         card = open_model(Path(model), as_paths(data)[0])
-        stages, known = card.stages, card.durations
+        stages = card.stages
         held, about = _score_model(data, Path(model), card, settings)
         title = f"Model {Path(model).resolve().name} on {as_paths(data)[0].resolve().name}"
     else:
         held, stages, about = _cross_validate(data, folds, settings, output)
-        known = None
         title = f"Cross-validation of {about['network']}, recipe {settings.recipe}"
     if series:
         column = require_column(held.samples, series, "--series")
         alone = measure(held.table(stages), stages)
         about["without_series"] = {key: alone[key] for key in ("accuracy", "calibration_error")}
-        smoothed = _followed(held, column, stages, known)
+        if folds is None:
+            smoothed = card.followed(held.answers.probabilities, held.samples.table, column)
+        else:
+            smoothed, _ = cross_followed(held, column, stages)
         held = replace(held, answers=replace(held.answers, probabilities=smoothed))
     with recorded(output, PRODUCT, evaluation.FILES, {"settings": vars(settings)}):
         metrics = write_evaluation(output, title, held, stages, about | {"series": series})
     shutil.rmtree(output / WORK_FOLDER, ignore_errors=True)
     return EvaluationResult(output, metrics, held.samples.left_out)
-
-
-def _followed(held: HeldOut, column: str, stages: Stages, known: Durations | None) -> Array:
-    """In a cross-validation, how long stages last comes from the other folds' labels alone."""
-    table, probabilities = held.samples.table, held.answers.probabilities.astype(float)
-    folds = pd.Series(held.fold, table.index)
-    whole = folds.groupby(table[column]).transform("first")  # a series is followed in one piece
-    for fold in whole.unique():
-        own = (whole == fold).to_numpy()
-        others = ~own & ~folds.isin(folds[own]).to_numpy()
-        durations = known or typical_durations(table[others], held.groups[others], stages.names)
-        probabilities[own] = through_season(
-            probabilities[own], table[own], column, stages, durations
-        )
-    return probabilities
 
 
 def _score_model(

@@ -76,9 +76,7 @@ def predict(
         # What lies outside every zone is in no series, and keeps its own answer.
         followed = (samples.table[series] != "").to_numpy() | (series != ZONE or not zoned)
         smoothed = answers.probabilities.astype(float)
-        smoothed[followed] = season.through_season(
-            smoothed[followed], samples.table[followed], series, card.stages, card.durations
-        )
+        smoothed[followed] = card.followed(smoothed[followed], samples.table[followed], series)
         answers = replace(answers, probabilities=smoothed)
     table, why = prediction_table(samples, answers, card.stages), differences(card, samples.table)
     if zoned:

@@ -11,7 +11,7 @@ import numpy as np
 
 from classify import evaluation
 from classify.course import typical_durations
-from classify.cross_validation import cross_validate
+from classify.cross_validation import course_temperature, cross_validate
 from classify.evaluation import HeldOut, commonest, split_record, write_evaluation
 from classify.jobs.options import Settings, TrainingOptions
 from classify.jobs.preparing import (
@@ -157,13 +157,14 @@ class _Fitted:
     held: HeldOut
     temperature: float
     rows: dict[str, Array]
+    course_temperature: float = 1.0
 
 
 def _refitted(samples: Samples, split: Split, trainer: "Trainer", seed: int) -> _Fitted:
     held, temperature = cross_validate(samples, split, trainer, seed, range(split.folds))
-    return _Fitted(
-        *trainer.train(samples, seed), held, temperature, {"train": np.arange(len(samples))}
-    )
+    rows = {"train": np.arange(len(samples))}
+    for_courses = course_temperature(held, split.group_by, trainer.stages)
+    return _Fitted(*trainer.train(samples, seed), held, temperature, rows, for_courses)
 
 
 def _held_out_once(samples: Samples, split: Split, trainer: "Trainer", seed: int) -> _Fitted:
@@ -238,6 +239,7 @@ def _train_one(
                     trained.table, split.groups[fitted.rows["train"]], stages.names
                 ),
             },
+            "course_temperature": fitted.course_temperature,
             "history": fitted.history,
             "versions": evaluation.versions(),
         },

@@ -88,8 +88,7 @@ class Trainer:
             return [(stored[f"arr_{2 * n}"], stored[f"arr_{2 * n + 1}"]) for n in range(len(tests))]
 
     def targets(self, samples: Samples) -> Array:
-        numbers = {name: number for number, name in enumerate(self.stages.names)}
-        return samples.table["stage"].map(numbers).to_numpy(np.int64)
+        return self.stages.numbers(samples.table["stage"])
 
     def tidy_up(self) -> None:
         shutil.rmtree(self.work, ignore_errors=True)

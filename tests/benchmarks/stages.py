@@ -41,7 +41,7 @@ def photos_season(work):
     print_means(
         "single images", [run["without_series"] for run in runs], ["accuracy", "calibration_error"]
     )
-    print_means("series", runs, ["accuracy", "unknown_share"])
+    print_means("series", runs, ["accuracy", "calibration_error", "unknown_share"])
     print(f"date alone {runs[0]['baseline']['date_alone']:.3f}")
 
 
