@@ -192,6 +192,6 @@ def _describe(metrics: dict[str, Any]) -> None:
     click.echo(f"  Answered unknown: {metrics['unknown_share']:.3f}.")
     click.echo(f"  Calibration error: {metrics['calibration_error']:.3f}.")
     if counts := split.get("groups_per_class"):
-        click.echo(f"  Groups: {', '.join(f'{name} {counts[name]}' for name in metrics['stages'])}")
+        click.echo(f"  Groups: {', '.join(f'{n} {counts.get(n, 0)}' for n in metrics['stages'])}")
     if split["optimistic"]:
         click.echo(f"  Optimistic: {split['optimistic']}.")

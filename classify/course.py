@@ -12,6 +12,7 @@ from sequoia_proc.arrays import Array
 Durations = Mapping[str, Sequence[float]]
 
 _NEW_SEASON_DAYS = 150
+_YEAR_DAYS = 365.25
 _LEAST_BELIEF = 0.01  # so that one misleading day cannot rule a stage out
 _FRESH_AFTER_DAYS = 10  # visits closer than this make much the same mistakes
 _LEAST_SPREAD = 0.2
@@ -26,6 +27,30 @@ def day_numbers(dates: pd.Index) -> Array:
 def seasons(dates: pd.Index) -> Array:
     """The season of each of the sorted dates."""
     return np.concatenate([[0], np.cumsum(np.diff(day_numbers(dates)) > _NEW_SEASON_DAYS)])
+
+
+def days_of_stages(table: pd.DataFrame) -> dict[str, float]:
+    """Each stage's median day of the season, so that years can be mixed. Empty if in doubt."""
+    dated = table[table["date"] != ""]
+    dates, stages = pd.Index(dated["date"]), dated["stage"].to_numpy()
+    visits = dates.unique().sort_values()
+    if visits.empty:
+        return {}
+    season, days = seasons(visits), day_numbers(visits)
+    starts = np.unique(days % _YEAR_DAYS)
+    pauses = np.diff(starts, prepend=starts[-1] - _YEAR_DAYS)
+    # A season starts after the longest pause that no season spans, as wheat's spans the winter.
+    spanned = np.zeros(len(starts), bool)
+    for own in np.split(days, np.flatnonzero(np.diff(season)) + 1):
+        spanned |= (starts - own[0] - 0.1) % _YEAR_DAYS < own[-1] - own[0]
+    start = starts[np.lexsort((pauses, ~spanned))[-1]]
+    calendar = pd.Series(day_numbers(dates)).groupby(stages)
+    medians = ((pd.Series(day_numbers(dates)) - start) % _YEAR_DAYS).groupby(stages).median()
+    # Parts of two summers, or one crop with a long winter? A stage seen in both would tell.
+    seen_once = pd.Series(season[visits.get_indexer(dates)]).groupby(stages).nunique().max() == 1
+    if season.any() and seen_once and not medians.rank().equals(calendar.median().rank()):
+        return {}
+    return {str(stage): day for stage, day in medians.items()}
 
 
 def typical_durations(table: pd.DataFrame, groups: Array, names: Sequence[str]) -> Durations:

@@ -2,15 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePath
-from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
+from classify.label_paths import path_parts, places_named
 from classify.samples import Samples
 from classify.stages import stage_key, tidy
 from sequoia_proc import patch_store
@@ -20,7 +20,6 @@ from sequoia_proc.tables import Table, column_name, parse_dates, read_table
 
 FILE_NAME = "labels.csv"
 KEYS = ("path", "flight", "date")
-_IMAGE_SUFFIX = re.compile(r"\.(tiff?|jpe?g|png)$")
 _SURVEY_NAME = re.compile(
     r"\d{4}[-_.]?\d\d[-_.]?\d\d|^(dcim|dji|flight|survey|undated)|media$|^\d{3,}$", re.I
 )
@@ -54,9 +53,7 @@ def labelled(samples: Samples, data: Path, labels: Path | None) -> Samples:
 
 def with_columns(samples: Samples, table: Table) -> Samples:
     """All the samples, with the columns of the table's row for each; empty where it has none."""
-    key = next((name for name in KEYS if name in table.columns), None)
-    if key is None:
-        raise InputError(f"{table.path} has no column named path, flight or date. Add one.")
+    key = _key(table)
     rows = _cleaned(table, key)
     images = samples.table.drop_duplicates("path")
     found, used = (_by_path if key == "path" else _by_value)(images, table, rows, key)
@@ -83,6 +80,24 @@ def with_columns(samples: Samples, table: Table) -> Samples:
     return replace(samples, table=extended, notes=notes)
 
 
+def _key(table: Table) -> str:
+    key = next((name for name in KEYS if name in table.columns), None)
+    if key is None:
+        raise InputError(f"{table.path} has no column named path, flight or date. Add one.")
+    return key
+
+
+def with_one_spelling(samples: Samples) -> Samples:
+    """Across the tables of several sets: `North` and `north` must be held out together."""
+    table = samples.table.copy()
+    for column in table.columns:
+        if column not in (*patch_store.COLUMNS, "path") and not column.startswith("_"):
+            key = stage_key if column == "stage" else str.casefold
+            spellings = _one_spelling(table[column].unique(), key, str)
+            table[column] = table[column].map(spellings | {"": ""})
+    return replace(samples, table=table)
+
+
 def _cleaned(table: Table, key: str) -> list[dict[str, str]]:
     """Rows with one spelling for each stage, date and group."""
     rows = [dict(row) for row in table.rows]
@@ -100,55 +115,39 @@ def _cleaned(table: Table, key: str) -> list[dict[str, str]]:
 
 
 def _one_spelling(
-    cells: Sequence[str], key: Callable[[str], str], shown: Callable[[str], str]
+    cells: Iterable[str], key: Callable[[str], str], shown: Callable[[str], str]
 ) -> dict[str, str]:
     first: dict[str, str] = {}
     return {cell: first.setdefault(key(cell), shown(cell)) for cell in dict.fromkeys(cells) if cell}
-
-
-def _parts(path: str) -> tuple[str, ...]:
-    """Without letter case or the image's suffix, so that labels outlast a conversion."""
-    plain = _IMAGE_SUFFIX.sub("", normalize("NFC", path).casefold().replace("\\", "/"))
-    return tuple(part for part in plain.split("/") if part not in ("", ".", ".."))
 
 
 def _claim(
     claims: dict[object, int], target: object, row: int, table: Table, rows: list[dict[str, str]]
 ) -> None:
     first = claims.setdefault(target, row)
-    if rows[first].get("stage") != rows[row].get("stage"):
-        raise InputError(
-            f"{table.path}: lines {table.lines[first]} and {table.lines[row]} give the same images "
-            "different stages. Remove one, or tell them apart by path."
-        )
+    for column in table.columns:
+        cells = {rows[first][column], rows[row][column]}
+        if len(cells) > 1 and column != _key(table) and (column == "stage" or all(cells)):
+            raise InputError(
+                f"{table.path}: lines {table.lines[first]} and {table.lines[row]} are about the "
+                f"same images, but differ in {column}. Remove one, or tell them apart by path."
+            )
 
 
 def _by_path(
     images: pd.DataFrame, table: Table, rows: list[dict[str, str]], key: str
 ) -> tuple[Found, set[int]]:
-    """A path may start anywhere above its image or folder, even on another computer."""
-    depth = len(_parts(images["_root"].iloc[0]))
-    parts_of = {path: _parts(path) for path in images["path"]}
-    targets = {
-        parts[:end] for parts in parts_of.values() for end in range(max(depth, 1), len(parts) + 1)
-    }
-    by_ending = defaultdict(list)
-    for target in targets:
-        for start in range(len(target)):
-            by_ending[target[start:]].append(target)
-    by_relative = {target[depth:] or target[-1:]: target for target in targets}
+    parts_of = {path: path_parts(path) for path in images["path"]}
+    given = [path_parts(row[key]) for row in rows]
     claims: dict[object, int] = {}
     used = set()
-    for number, row in enumerate(rows):
-        own = _parts(row[key])
-        exact = [by_relative[own]] if own in by_relative else by_ending.get(own)
-        hits = (
-            exact or [by_relative[own[n:]] for n in range(len(own)) if own[n:] in by_relative][:1]
-        )
+    for number, hits in enumerate(
+        places_named(given, parts_of.values(), Path(images["_root"].iloc[0]))
+    ):
         if len(hits) > 1:
             raise InputError(
-                f"{table.path}, line {table.lines[number]}: {row[key]} fits {len(hits)} places. "
-                "Put its folder in front of it."
+                f"{table.path}, line {table.lines[number]}: {rows[number][key]} fits {len(hits)} "
+                "places. Put its folder in front of it."
             )
         for target in hits:
             _claim(claims, target, number, table, rows)
@@ -166,25 +165,25 @@ def _by_value(
     images: pd.DataFrame, table: Table, rows: list[dict[str, str]], key: str
 ) -> tuple[Found, set[int]]:
     names = [row[key] for row in rows]
-    known = {*map(_parts, images[key].unique())}
+    known = {*map(path_parts, images[key].unique())}
     respelt: dict[str, str] = {}
     strays = [
         name
         for name in names
-        if _parts(name) not in known and re.fullmatch(r"\d+[./-]\d+[./-]\d+|4\d{4}", name)
+        if path_parts(name) not in known and re.fullmatch(r"\d+[./-]\d+[./-]\d+|4\d{4}", name)
     ]
     if strays and key == "flight":
         # A flight is named after its day, which a spreadsheet rewrites in its own way.
         respelt = parse_dates(strays, f"{table.path}, column flight")
-    values = [_parts(respelt.get(name, name)) for name in names]
+    values = [path_parts(respelt.get(name, name)) for name in names]
     claims: dict[object, int] = {}
     for number, value in enumerate(values):
         if value:
             _claim(claims, value, number, table, rows)
     found = {
-        path: (claims[_parts(value)], "")
+        path: (claims[path_parts(value)], "")
         for path, value in zip(images["path"], images[key], strict=True)
-        if _parts(value) in claims
+        if path_parts(value) in claims
     }
     return found, {number for number, value in enumerate(values) if value in known}
 
@@ -221,6 +220,8 @@ def _ask_for_table(table: pd.DataFrame, data: Path) -> str:
     path = Path("labels-to-fill.csv")  # beside the work, since inputs are never written to
     if patch_store.is_store(data):
         path = data / FILE_NAME
+    elif path.exists() and rows[0]["flight"].encode() not in path.read_bytes():  # other data's
+        path = Path(f"labels-to-fill-{data.resolve().name}.csv")
     if not path.exists():
         with suppress(OutputError):
             write_csv(path, ("flight", "stage", "field", "date"), rows)

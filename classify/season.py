@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from classify.course import Durations, best_course, day_numbers, seasons
-from classify.stages import Stages
+from classify.stages import UNKNOWN, Stages
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import InputError
 from sequoia_proc.report.charts import Axis, Series, chart
@@ -71,6 +71,7 @@ def write_season_page(
         days = [(date.fromisoformat(day) - first).days for day in visits.index]
         apart = 0.3 * (number / len(groups) - 0.5)  # so that equal courses do not hide each other
         lines.append(Series(str(name), days, [stages.names.index(s) + 1 + apart for s in visits]))
+    dates = entries["entered_by"] + np.where(entries["unknown_share"] > 0.5, " ?", "")
     when = Axis("date", text=lambda days: f"{first + timedelta(days=days):%d %b}")
     write_page(
         path,
@@ -79,7 +80,8 @@ def write_season_page(
         title="Stages through the season",
         chart=chart(lines, when, Axis("stage", [1, len(stages.names)], step=1)),
         stages=stages.names,
-        entries=entries.groupby(["series", "stage"])["entered_by"].agg(", ".join).to_dict(),
+        entries=dates.groupby([entries["series"], entries["stage"]]).agg(", ".join).to_dict(),
+        unknown_share=(predictions["stage"] == UNKNOWN).mean(),
         names=entries["series"].unique().tolist(),
     )
 

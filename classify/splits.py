@@ -94,6 +94,8 @@ def make_split(
     shared = np.flatnonzero(~np.isin(stages, lonely))
     if kind == "group" and shared.size:
         folds = min(folds, int(counts[counts > 1].min()) if cover else len(set(groups[shared])))
+        if folds < len(set(groups[shared])):  # they are dealt out by stage
+            folds = min(folds, int(np.unique(stages[shared], return_counts=True)[1].max()))
     fold, too_close = np.full(len(table), _ALWAYS_TRAINED), np.zeros((folds, len(table)), bool)
     if kind == "random":
         patches = pd.factorize(

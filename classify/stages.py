@@ -16,9 +16,14 @@ UNKNOWN = "unknown"
 _BBCH = re.compile(
     r"(?:bbch[\s:_-]*)?(\d\d?)(?:[.,]0+)?(?:\s*(?:[-‐-―−_~]|to|\.\.)\s*(?:bbch\s*)?(\d\d?))?"
 )
-_MONTH = r"(jan|feb|m[aä]r|mrz|a[pv]r|ma[yi]|ju[nil]|aug|sep|o[ck]t|nov|d[eé][cz])[a-zé]{0,6}\.?"
+_MONTH = (
+    r"(jan|[eg]ene?|f[eé][bv]|m[aä]r|mrz|mrt|a[bpv]r|ma[gijy]|mei|ju[nil]|giu|lug|a[ug][gou]|aoû"
+    r"|se[pt]|o[cktu]t|nov|d[eéi][csz])[a-zé]{0,6}\.?"
+)
+# Two digits or more for the year, since 10.5.4 is a stage of the Feekes scale.
 _DATE_LIKE = re.compile(
-    rf"\d+[./-]\d+[./-]\d+( .*)?|\d\d?[.-]? ?{_MONTH}([ -]\d+)?|{_MONTH}[ -]\d+|[34]\d{{4}}"
+    rf"(\d+[./-]\d+[./-]\d\d+|\d{{4}}[./-]\d+[./-]\d)( .*)?|\d\d?[./-]? ?{_MONTH}([ /-]\d+)?"
+    rf"|{_MONTH}[ /-]\d+|\d\d?\. ?\d\d?\.|.*\d[月월].*\d[日일]|[34]\d{{4}}"
 )
 _MONTHS_IN_YEAR = 12
 
@@ -86,6 +91,20 @@ class Stages:
         if len({days[name] for name in names if name in days}) == len(names):
             return cls(tuple(sorted(names, key=days.__getitem__)), "dates")
         return cls(tuple(names), None)
+
+    def with_those_of(self, other: "Stages") -> "Stages":
+        """The stages of both, in the one order that fits both if there is just one."""
+        names = [*dict.fromkeys([*self.names, *other.names])]
+        if all(map(bbch, names)) or None in (self.order_from, other.order_from):
+            return Stages.of(names, None, {})
+        steps = {*pairwise(self.names), *pairwise(other.names)}
+        ordered: list[str] = []
+        while left := [name for name in names if name not in ordered]:
+            ready = [name for name in left if not any((own, name) in steps for own in left)]
+            if len(ready) != 1:
+                return Stages(tuple(names), None)
+            ordered += ready
+        return Stages(tuple(ordered), other.order_from)
 
     @property
     def are_bbch(self) -> bool:

@@ -55,7 +55,7 @@ class Zones:
         zone[self.rows] = self._names
         longitude, latitude = self.degrees.T
         table = samples.table.assign(zone=zone, longitude=longitude, latitude=latitude)
-        notes = list(samples.notes)
+        notes = [*samples.notes, *self.outlines.notes]
         if outside := int((zone == "").sum()):
             unplaced = int(np.isnan(longitude).sum())
             notes.append(f"{outside:,} sample(s) are in no zone; {unplaced:,} have no position.")

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache, partial
 from itertools import islice
 from typing import TypeVar
@@ -53,6 +53,21 @@ def run_all(
 ) -> list[Result]:
     """`run_batch` for work in which a broken item is simply left out."""
     return [r for r in run_batch(work, items, label, workers) if not isinstance(r, FrameError)]
+
+
+def run_whole(
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    label: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Iterator[Result]:
+    """`run_batch` for the parts of one thing, which a single broken item spoils."""
+    with closing(run_batch(work, items, label, workers, scheduler)) as results:
+        for result in results:
+            if isinstance(result, FrameError):
+                raise result
+            yield result
 
 
 def _surviving(work: Callable[[Item], Result], item: Item) -> Result | FrameError:

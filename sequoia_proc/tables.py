@@ -3,11 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from unicodedata import normalize
 
@@ -38,15 +38,16 @@ def column_name(text: str) -> str:
     return re.sub(r"\s+", "_", _cell(text).casefold())
 
 
-def read_table(path: Path, required: str) -> Table:
-    """Read a CSV file. Its header is the first row that has the `required` column."""
+def read_table(path: Path, *required: str) -> Table:
+    """Read a CSV file. Its header is the first row that has one of the `required` columns."""
     text = _text(path)
     try:
         separator = _separator(path, text, required)
         reader = csv.reader(
             io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
         )
-        header = next(names for row in reader if required in (names := [*map(column_name, row)]))
+        headers = ([*map(column_name, row)] for row in reader)
+        header = next(names for names in headers if _is_header(names, required))
         numbered = [(reader.line_num, [*map(_cell, row)]) for row in islice(reader, MAX_ROWS + 1)]
     except (csv.Error, StopIteration) as error:
         raise InputError(f"{path} is not a readable table. Save it again as CSV.") from error
@@ -83,19 +84,18 @@ def _text(path: Path) -> str:
     return str(decoded)
 
 
-def _separator(path: Path, text: str, required: str) -> str:
+def _is_header(names: Sequence[str], required: Sequence[str]) -> bool:
+    return any(name in names for name in required) and sum(map(bool, names)) > 1
+
+
+def _separator(path: Path, text: str, required: Sequence[str]) -> str:
     start = [line for line in text[:100_000].splitlines() if line.strip(",; \t")][:_HEADER_WITHIN]
-    for line in start:
-        for separator in ",;\t|":
-            names = [
-                *map(
-                    column_name,
-                    next(csv.reader([line], delimiter=separator, skipinitialspace=True)),
-                )
-            ]
-            if required in names and sum(map(bool, names)) > 1:
-                return separator
-    raise InputError(f"{path} has no header with a column named '{required}' and another. Add one.")
+    for line, separator in product(start, ",;\t|"):
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        if _is_header([*map(column_name, cells)], required):
+            return separator
+    wanted = " or ".join(f"'{name}'" for name in required)
+    raise InputError(f"{path} has no header with a column named {wanted} and another. Add one.")
 
 
 def _cell(text: str) -> str:

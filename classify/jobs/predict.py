@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from classify import season
-from classify.labels import find_table, require_column, with_columns
+from classify.labels import KEYS, find_table, require_column, with_columns
 from classify.loading import load
 from classify.model import (
     DEMO_MODEL,
@@ -65,11 +65,10 @@ def predict(
     require_free(output, PRODUCT, [TABLE_NAME, SUMMARY_NAME])
     outlines = read_boundaries(Path(zones)) if zones else None
     folder, card, samples = model_and_samples(Path(model), data)
+    if labels or series or zones or by not in ("flight", "folder"):
+        samples = _with_table(samples, data, labels, [by, series or by])
     zoned = outlines and Zones.of(samples, outlines)
     samples = zoned.marked(samples) if zoned else samples
-    for column in (by, series):
-        if column not in ("folder", None) and column_name(str(column)) not in samples.table:
-            samples = _with_table(samples, data, Path(labels) if labels else None, str(column))
     grouping, answers = _grouping(samples, by), answers_of(folder, card, samples)
     if series:
         series = require_column(samples, series, "--series")
@@ -134,12 +133,13 @@ def model_and_samples(folder: Path, data: Path) -> tuple[Path, ModelCard, Sample
     return folder, card, samples
 
 
-def _with_table(samples: Samples, data: Path, labels: Path | None, needed: str) -> Samples:
-    path = find_table(data, labels)
-    if path is None:
-        return samples
-
-    return with_columns(samples, read_table(path, column_name(needed)))
+def _with_table(
+    samples: Samples, data: Path, labels: PathLike | None, wanted: Sequence[str]
+) -> Samples:
+    path = find_table(data, Path(labels) if labels else None)
+    # A title such as "Date: 3 June" must not pass for the header, so a rarer column is sought.
+    lacking = {column_name(name) for name in wanted} - {*samples.table, "folder", ZONE}
+    return with_columns(samples, read_table(path, *(lacking or KEYS))) if path else samples
 
 
 def _grouping(samples: Samples, by: str) -> pd.Series:

@@ -4,17 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pandas as pd
-
+from classify.course import days_of_stages
 from classify.evaluation import mixture_notes
 from classify.jobs.options import Settings
-from classify.labels import labelled, require_column, selected
+from classify.labels import labelled, require_column, selected, with_one_spelling
 from classify.loading import load
 from classify.model import Start
 from classify.recipes import default_network, recipe_for
 from classify.samples import Samples, joined
 from classify.splits import Split, make_split
-from classify.stages import Stages, stage_key
+from classify.stages import Stages
 from sequoia_proc.choices import Paths
 from sequoia_proc.files import as_paths
 
@@ -32,22 +31,12 @@ def load_labelled(data: Paths, settings: Settings, side: int | None = None) -> S
 
 
 def united(parts: list[Samples]) -> Samples:
-    """Several sets as one, with one spelling for each stage."""
-    first: dict[str, str] = {}
-    return joined(parts).respelt(lambda name: first.setdefault(stage_key(name), name))
+    """Several sets as one, with one spelling for each stage and group."""
+    return with_one_spelling(joined(parts))
 
 
 def stages_of(samples: Samples, settings: Settings) -> Stages:
-    table = samples.table
-    dates = pd.to_datetime(table["date"], format="%Y-%m-%d", errors="coerce")
-    # Days of the season, so that several years can be mixed; it starts after the longest pause.
-    days = dates.dt.day_of_year
-    seen = days.dropna().drop_duplicates().sort_values()
-    start = (
-        seen.iloc[((seen - seen.shift(1).fillna(seen.max() - 366)).argmax())] if len(seen) else 0
-    )
-    medians = ((days - start) % 366).groupby(table["stage"]).median().dropna()
-    return Stages.of(table["stage"], settings.stages, {str(k): v for k, v in medians.items()})
+    return Stages.of(samples.table["stage"], settings.stages, days_of_stages(samples.table))
 
 
 def notes_on(samples: Samples, stages: Stages, one_height: bool = True) -> list[str]:

@@ -145,7 +145,9 @@ def _stages(samples: Samples, settings: Settings, start: Start | None) -> tuple[
     labels = samples.table["stage"]
     if labels.isin(card.stages.names).all() and not settings.stages:
         return samples, card.stages
-    return samples, Stages.of([*card.stages.names, *labels], settings.stages, {})
+    if settings.stages or labels.nunique() == 1:
+        return samples, Stages.of([*card.stages.names, *labels], settings.stages, {})
+    return samples, card.stages.with_those_of(stages_of(samples, settings))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from statistics import median
@@ -18,7 +17,7 @@ from sequoia_proc.jobs.plan import Plan, Row, Task, time_text
 from sequoia_proc.radiometry import coefficients
 from sequoia_proc.radiometry.calibration import Calibration
 from sequoia_proc.radiometry.panel import PanelReading
-from sequoia_proc.records import RECORD_NAME, Record, locked, read_record, withdraw
+from sequoia_proc.records import Record
 from sequoia_proc.report.flight import PAGE_NAME
 
 CAPTURES_TABLE = "captures.csv"
@@ -58,46 +57,6 @@ class FlightResult:
         return cls(
             folder.name, folder, record["camera"]["name"], *how, *height, **record["summary"]
         )
-
-
-@contextmanager
-def claimed_folder(output: Path, flight: Flight, taken: set[Path]) -> Iterator[Path]:
-    """The flight's folder, locked for the block."""
-    while True:
-        with locked(folder := _flight_folder(output, flight, taken)):
-            if _flight_folder(output, flight, taken) == folder:  # or another run was quicker
-                yield folder
-                return
-
-
-def _flight_folder(output: Path, flight: Flight, taken: set[Path]) -> Path:
-    """The folder of this flight's earlier results, or else a name that nothing has yet."""
-    ids = {capture.id for capture in flight.captures}
-    for name in flight.names():
-        folder = output / name
-        if folder in taken:
-            continue
-        record = read_record(folder)
-        if record is None:
-            break
-        same_camera = record.get("camera", {}).get("serial") == flight.camera.serial
-        # A part of a flight, run alone, must not take the place of the whole.
-        earlier = set(record.get("capture_ids", ()))
-        if same_camera and 2 * len(ids & earlier) > len(earlier):
-            break
-    return folder
-
-
-def withdraw_superseded(
-    output: Path, product: str, covered: set[str], results: Sequence[FlightResult]
-) -> None:
-    """Remove earlier results all of whose captures now belong to other flights, as when a card
-    was first run half copied. Later commands would count them twice."""
-    current = {result.folder for result in results}
-    for folder in [path.parent for path in output.glob(f"*/{RECORD_NAME}")]:
-        record = folder not in current and read_record(folder)
-        if record and record["product"] == product and covered.issuperset(record["capture_ids"]):
-            withdraw(folder)
 
 
 def capture_row(capture: Capture) -> Row:

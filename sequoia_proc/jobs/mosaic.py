@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.batch import run_batch
+from sequoia_proc.batch import run_whole
 from sequoia_proc.choices import PathLike
-from sequoia_proc.errors import FrameError, InputError, OutputError
+from sequoia_proc.errors import InputError, OutputError
 from sequoia_proc.files import file_name
 from sequoia_proc.mapping.blending import blended
+from sequoia_proc.mapping.fields import by_field
 from sequoia_proc.mapping.overlaps import disagreements
 from sequoia_proc.mapping.placement import PHOTOGRAMMETRY, Placement, place
 from sequoia_proc.raster import Layer, Provenance, Window
@@ -53,17 +54,16 @@ class _Mapper:
     workers: int | None
     scheduler: str | None
 
-    def map_of(self, frames: Sequence[Opened]) -> MapResult:
+    def map_of(self, frames: Sequence[Opened], flight: str) -> MapResult:
         """Make one flight's map, unless it is there. Other flights' maps stay as they are."""
         maps = (read_record(self.folder) or {}).get(MAPS, {})
         identity, journal = _identity(frames), Journal(self.folder)
-        name = _name(frames[0].flight, identity, maps)
+        name = _name(flight, identity, maps)
         files = _files([name])
         key = step_key(stamps(f.source.path for f in frames), self.resolution, self.compress)
         if key in journal.results and name in maps:
-            with recorded(
-                self.folder, MAPS, [], {MAPS: maps}, _files(maps)
-            ):  # mends a killed run's
+            # Recording it again mends what a killed run left.
+            with recorded(self.folder, MAPS, [], {MAPS: maps}, _files(maps)):
                 return MapResult(self.folder / files[0], maps[name])
         placement = place(frames, self.workers, self.scheduler)
         _require_flat(placement)
@@ -86,11 +86,8 @@ class _Mapper:
 
     def _pieces(self, layer: Layer) -> Iterator[tuple[Window, Array]]:
         parts = windows(layer.shape, _WINDOW)
-        blocks = run_batch(layer.read, parts, "Blending", self.workers, self.scheduler)
-        for window, pixels in zip(parts, blocks, strict=True):
-            if isinstance(pixels, FrameError):
-                raise pixels
-            yield window, pixels
+        blocks = run_whole(layer.read, parts, "Blending", self.workers, self.scheduler)
+        return zip(parts, blocks, strict=True)
 
 
 def mosaic(
@@ -115,9 +112,9 @@ def mosaic(
     mapper, maps = _Mapper(folder, resolution, compress, workers, scheduler), []
     stopped = []
     with locked(folder):
-        for own in by_flight(frames):
+        for name, own in _fields(frames):
             try:
-                maps.append(mapper.map_of(own))
+                maps.append(mapper.map_of(own, name))
             except OutputError:
                 raise
             except InputError as error:
@@ -127,6 +124,12 @@ def mosaic(
     faults += [*stopped, *(why for own in maps for why in own.summary["left_out"])]
     notes = [f"{own.path.stem}: {text}" for own in maps for text in warnings_on(own.summary)]
     return MosaicResult(folder, maps, faults, notes)
+
+
+def _fields(frames: Sequence[Opened]) -> Iterator[tuple[str, list[Opened]]]:
+    for flight in by_flight(frames):
+        for number, own in enumerate(by_field(flight), 1):
+            yield own[0].flight + f"-field{number}" * (number > 1), own
 
 
 def _files(names: Iterable[str]) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from sequoia_proc.batch import run_batch
+from sequoia_proc.batch import run_whole
 from sequoia_proc.choices import NDVI_COVER, PathLike, Paths
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.files import as_paths, write_csv
@@ -21,6 +21,8 @@ from sequoia_proc.sources import Opened, find_sources, open_all
 _NAMING = ("plot", "map", "date", "band")
 _EXTENT = ("valid_share", "pixels", "area_m2")
 _DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?:\d{4}|\d{6})?(?!\d)")
+_DAY_FIRST = re.compile(r"(?<!\d)(\d\d?)\.(\d\d?)\.(\d{4})(?!\d)")
+_LONE_DIGIT = re.compile(r"(?<=\d[-_.])\d(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -52,22 +54,17 @@ def plots(
     if table.suffix.lower() != ".csv":
         raise InputError(f"-o {table}: the output is a table. Give a name that ends in .csv.")
     placed, faults = _maps(as_paths(maps), Decoding(scale, offset, nodata))
-    names, areas, tasks = outlines.names(), outlines.areas_m2(), _tasks(placed, outlines)
-
-    def measure(task: tuple[Row, int, Outline]) -> list[Row]:
-        about, number, outline = task
-        is_stage_map = outline.layer.provenance.stages
-        found = (
-            [stage_row(outline)] if is_stage_map else band_rows(outline, cover_above, NDVI_COVER)
-        )
-        return [{"plot": names[number], **about, **row, "area_m2": areas[number]} for row in found]
-
+    names, areas = outlines.names(), outlines.areas_m2()
     rows: list[Row] = []
-    for found in run_batch(measure, tasks, "Plots", workers):
-        if isinstance(found, FrameError):
-            faults.append(str(found))
-        else:
-            rows += found
+    for image, label in zip(placed, _labels(placed), strict=True):
+        about = {"map": label, "date": _date(image)}
+        try:
+            measured = _measured(image, outlines, cover_above, workers)
+        except FrameError as error:
+            faults.append(str(error))
+            continue
+        for name, area, found in zip(names, areas, measured, strict=True):
+            rows += [{"plot": name, **about, **row, "area_m2": area} for row in found]
     seen = {row["plot"] for row in rows if row["pixels"]}
     if not seen:
         raise InputError(
@@ -84,7 +81,11 @@ def plots(
         write_csv(table, columns, rows)
         write_plots_page(page, rows)
     empty = [name for name in names if name not in seen]
-    notes = [f"{len(empty)} plot(s) hold no pixel of any map, such as {empty[0]}."] if empty else []
+    notes = list(outlines.notes)
+    if empty:
+        notes.append(f"{len(empty)} plot(s) hold no pixel of any map, such as {empty[0]}.")
+    if len(placed) > 1 and (undated := [row["map"] for row in rows if not row["date"]]):
+        notes.append(f"{undated[0]} has no date. Put one such as 2024-08-01 in each map's name.")
     if missed := sorted({row["map"] for row in rows} - {r["map"] for r in rows if r["pixels"]}):
         notes.append(f"{len(missed)} map(s) show none of the plots, such as {missed[0]}.")
     if len({own.layer.provenance.calibration for own in placed} - {None}) > 1:
@@ -110,26 +111,36 @@ def _maps(paths: Sequence[Path], decoding: Decoding) -> tuple[list[Opened], list
 def _date(image: Opened) -> str:
     """Other programs' maps are dated by their names: their tags tell when they were processed."""
     for part in reversed(image.source.path.parts[-3:]):
-        if not image.layer.provenance.date and (found := _DATE.search(part)):
+        padded = _LONE_DIGIT.sub(r"0\g<0>", _DAY_FIRST.sub(r"\3-\2-\1", part))
+        if not image.layer.provenance.date and (found := _DATE.search(padded)):
             with suppress(ValueError):
                 return date(int(found[1]), int(found[3]), int(found[4])).isoformat()
     return image.layer.provenance.date or ""
 
 
-def _tasks(maps: Sequence[Opened], outlines: Boundaries) -> list[tuple[Row, int, Outline]]:
-    stems = [(own.source.path.stem, own.layer.bands) for own in maps]
-    tasks = []
-    for own, stem in zip(maps, stems, strict=True):
-        about = {
-            "map": stem[0] if stems.count(stem) == 1 else str(own.source.path),
-            "date": _date(own),
-        }
-        if place := own.layer.place:
-            shapes = outlines.in_crs(place.crs)
-            tasks += [
-                (about, n, Outline(own.layer, place, shape)) for n, shape in enumerate(shapes)
-            ]
-    return tasks
+def _labels(maps: Sequence[Opened]) -> list[str]:
+    kinds = [(own.source.path.stem, own.layer.bands) for own in maps]
+    return [
+        kind[0] if kinds.count(kind) == 1 else str(own.source.path)
+        for own, kind in zip(maps, kinds, strict=True)
+    ]
+
+
+def _measured(
+    image: Opened, outlines: Boundaries, cover_above: float | None, workers: int | None
+) -> list[list[Row]]:
+    """The rows of each plot. A map that is damaged anywhere gives none."""
+    layer, place = image.layer, image.layer.place
+    assert place
+
+    def measure(shape: object) -> list[Row]:
+        outline = Outline(layer, place, shape)
+        if layer.provenance.stages:
+            return [stage_row(outline)]
+        return band_rows(outline, cover_above, NDVI_COVER)
+
+    shapes = list(outlines.in_crs(place.crs))
+    return list(run_whole(measure, shapes, image.source.path.stem, workers))
 
 
 def _with_attributes(rows: Sequence[Row], outlines: Boundaries) -> tuple[list[str], list[Row]]:

@@ -10,7 +10,7 @@ from sequoia_proc.choices import PathLike, Paths
 from sequoia_proc.errors import CalibrationError, InputError, OutputError
 from sequoia_proc.files import as_paths
 from sequoia_proc.indices import find_index
-from sequoia_proc.jobs import flight_records
+from sequoia_proc.jobs.flight_folders import FlightFolders
 from sequoia_proc.jobs.flight_records import CAPTURES_TABLE, FlightResult
 from sequoia_proc.jobs.flight_run import process_flight
 from sequoia_proc.jobs.options import FlightOptions, Settings
@@ -115,23 +115,22 @@ def _process_all(
     product: str, found: Survey, sources: list[Path], output: Path, settings: Settings
 ) -> tuple[list[FlightResult], list[InputError]]:
     results: list[FlightResult] = []
-    stopped, covered = [], set[str]()
+    stopped, inputs = [], [str(path.resolve()) for path in sources]
+    ids = {capture.id for flight, _ in found.flights for capture in flight.outing}
+    folders = FlightFolders(output, product, inputs, ids)
     for flight, panel in found.flights:
         try:
             calibration = calibrate_for(product, flight, panel, settings)
-            with flight_records.claimed_folder(
-                output, flight, {r.folder for r in results}
-            ) as folder:
+            with folders.claimed(flight) as folder:
                 results.append(
                     process_flight(product, flight, calibration, folder, sources, settings)
                 )
-            covered |= {capture.id for capture in (*flight.captures, *flight.panels)}
         except OutputError:
             raise
         except InputError as error:
             where = flight.captures[0].first.path.parent
             stopped.append(type(error)(f"Flight {next(flight.names())} in {where}: {error}"))
-    flight_records.withdraw_superseded(output, product, covered, results)
+    folders.withdraw_superseded()
     return results, stopped
 
 

@@ -19,6 +19,8 @@ from sequoia_proc.mapping.stations import WGS84, reprojected
 _SUFFIXES = (".geojson", ".json", ".gpkg", ".shp", ".kml", ".kmz", ".zip")
 _POINTS_ELSEWHERE = re.compile(rb"<OGR(VRT|WFS)DataSource|gdal_streamed_alg", re.IGNORECASE)
 MAX_BYTES = 200_000_000
+LAYER = "layer"
+_KML_STYLES = ("tessellate", "extrude", "visibility", "altitudeMode", "drawOrder")
 _NAMES = ("plot|zone", "(plot|zone)[ _-]?(id|name|no|nr|number)", "name", "id", "label|code|field")
 
 
@@ -30,6 +32,7 @@ class Boundaries:
     shapes: Array
     attributes: list[dict[str, Any]]
     crs: str
+    notes: Sequence[str] = ()
 
     def names(self) -> list[str]:
         """From an attribute that tells all the outlines apart, or else their numbers."""
@@ -39,8 +42,12 @@ class Boundaries:
         for column in ranked:
             values = [_text(own.get(column)) for own in self.attributes]
             names = [value or f"no. {n}" for value, n in zip(values, numbers, strict=True)]
-            if 2 * sum(map(bool, values)) >= len(values) and len(set(names)) == len(names):
-                return names
+            layered = [
+                f"{own.get(LAYER)} {name}" for own, name in zip(self.attributes, names, strict=True)
+            ]
+            for apart in (names, layered) if 2 * sum(map(bool, values)) >= len(values) else ():
+                if len(set(apart)) == len(apart):
+                    return apart
         return numbers
 
     def table(self, kind: str, taken: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -96,11 +103,7 @@ def _datasets(path: Path) -> list[str]:
     return [f"/vsizip/{path.absolute().as_posix()}/{name}" for name in names]
 
 
-def read_boundaries(path: Path) -> Boundaries:
-    """The polygons of every layer of a file."""
-    import pyogrio
-    import shapely
-
+def _require_plain_file(path: Path) -> None:
     if not path.is_file() or path.suffix.lower() not in _SUFFIXES:
         cause = "is not a kind of file that holds boundaries" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}. Give a GeoJSON, GeoPackage, Shapefile or KML file.")
@@ -111,31 +114,60 @@ def read_boundaries(path: Path) -> Boundaries:
     with path.open("rb") as file:
         if _POINTS_ELSEWHERE.search(file.read(2**16)):
             raise InputError(f"{path} only points to other data. Save that as GeoJSON.")
-    layers: list[Boundaries] = []
+
+
+def read_boundaries(path: Path) -> Boundaries:
+    """The polygons of every layer of a file."""
+    import pyogrio
+
+    _require_plain_file(path)
     try:
         with warnings.catch_warnings(action="ignore"):
             read = [
-                pyogrio.raw.read(dataset, layer=name, force_2d=True, datetime_as_string=True)
+                (
+                    name,
+                    pyogrio.raw.read(dataset, layer=name, force_2d=True, datetime_as_string=True),
+                )
                 for dataset in _datasets(path)
                 for name, kind in pyogrio.list_layers(dataset)
                 if kind
             ]
     except (RuntimeError, ValueError, BadZipFile) as error:
         raise InputError(f"{path} cannot be read. Save it again from a GIS.") from error
-    for about, _, geometry, values in read:
-        shapes = shapely.from_wkb(geometry, on_invalid="ignore")
-        # Outlines drawn by hand or by a tractor cross themselves and have spikes.
-        shapes = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
-        areas = np.flatnonzero(shapely.area(shapes) > 0)
-        if len(areas) and not about["crs"]:
-            raise InputError(
-                f"{path} names no coordinate system. Add its .prj file, or set one in a GIS."
-            )
-        columns = dict(zip(about["fields"], (column.tolist() for column in values), strict=True))
-        attributes = [{name: _cell(column[i]) for name, column in columns.items()} for i in areas]
-        layers += [Boundaries(path, shapes[areas], attributes, about["crs"])] if len(areas) else []
+    every = [(name, _layer(path, about, wkb, values)) for name, (about, _, wkb, values) in read]
+    layers = [(name, layer) for name, layer in every if len(layer.shapes)]
     if not layers:
         raise InputError(f"{path} holds no polygons. Draw the outlines as polygons, not as lines.")
-    shapes = np.concatenate([layer.in_crs(layers[0].crs) for layer in layers])
-    attributes = [own for layer in layers for own in layer.attributes]
-    return Boundaries(path, shapes, attributes, layers[0].crs)
+    crs, several, notes = layers[0][1].crs, len(layers) > 1, []
+    shapes = np.concatenate([layer.in_crs(crs) for _, layer in layers])
+    attributes = [
+        ({LAYER: name} if several else {}) | own
+        for name, layer in layers
+        for own in layer.attributes
+    ]
+    if several:
+        notes.append(f"All layers of {path} were used: {', '.join(name for name, _ in layers)}.")
+    if skipped := sum(len(wkb) for _, (_, _, wkb, _) in read) - len(shapes):
+        notes.append(f"{skipped} feature(s) of {path} enclose no area, and were skipped.")
+    return Boundaries(path, shapes, attributes, crs, notes)
+
+
+def _layer(path: Path, about: dict[str, Any], wkb: Array, values: Sequence[Array]) -> Boundaries:
+    import shapely
+
+    shapes = shapely.from_wkb(wkb, on_invalid="ignore")
+    rings = shapely.is_closed(shapes) & (shapely.get_dimensions(shapes) == 1)
+    shapes[rings] = shapely.build_area(shapes[rings])
+    # Outlines drawn by hand or by a tractor cross themselves and have spikes.
+    shapes = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+    areas = np.flatnonzero(shapely.area(shapes) > 0)
+    if len(areas) and not about["crs"]:
+        raise InputError(
+            f"{path} names no coordinate system. Add its .prj file, or set one in a GIS."
+        )
+    styles = _KML_STYLES if path.suffix.lower().startswith(".km") else ()
+    columns = {
+        n: own.tolist() for n, own in zip(about["fields"], values, strict=True) if n not in styles
+    }
+    attributes = [{name: _cell(column[i]) for name, column in columns.items()} for i in areas]
+    return Boundaries(path, shapes[areas], attributes, about["crs"])

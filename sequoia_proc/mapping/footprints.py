@@ -33,12 +33,16 @@ def footprints(
         if (where := image.layer.place) and where.crs:
             centred = np.reshape([*where.moved(0.5, 0.5).transform, 0, 0, 1], (3, 3))
             found[image.source] = Footprint(where.crs, centred)
-    for frames in by_flight([image for image in images if image.source not in found]):
-        from sequoia_proc.mapping.placement import (  # late, since it imports SciPy
-            PHOTOGRAMMETRY,
-            place,
-        )
+    loose = [image for image in images if image.source not in found]
+    return found | _placed(loose, workers) if loose else found
 
+
+def _placed(images: Sequence[Opened], workers: int | None) -> dict[Source, Footprint | str]:
+    from sequoia_proc.mapping.fields import by_field  # late, since both import SciPy
+    from sequoia_proc.mapping.placement import PHOTOGRAMMETRY, place
+
+    found: dict[Source, Footprint | str] = {}
+    for frames in (field for flight in by_flight(images) for field in by_field(flight)):
         try:
             placement = place(frames, workers)
         except InputError as error:

@@ -100,7 +100,7 @@ class Masks:
             return _stretched(_picture(path), layer, path)
         mask = open_raster(path, Decoding(scale=1))
         if mask.place and mask.place.crs and layer.place and layer.place.crs:
-            return _reprojected(path, layer.place)
+            return _reprojected(path, mask.place.crs, layer.place)
         return _stretched(mask, layer, path)
 
 
@@ -133,13 +133,13 @@ def _stretched(mask: Layer, layer: Layer, path: Path) -> Keep:
     return keep
 
 
-def _reprojected(path: Path, place: Georeference) -> Keep:
+def _reprojected(path: Path, crs: str, place: Georeference) -> Keep:
     from rasterio.vrt import WarpedVRT
 
     def keep(window: Window) -> Array:
         height, width = map(len, _pixel_centres(window))
         grid = {"transform": window_transform(place, window), "height": height, "width": width}
-        with open_dataset(path) as mask, WarpedVRT(mask, crs=place.crs, **grid) as moved:
+        with open_dataset(path) as mask, WarpedVRT(mask, crs, place.crs, **grid) as moved:
             return np.asarray(moved.read(1, masked=True).filled(0) > 0)
 
     return keep

@@ -81,7 +81,8 @@ def place(
     ]
     usable = [image for image, own in zip(usable, found, strict=True) if isinstance(own, Features)]
     if not usable:
-        raise InputError(left_out[-1][1])
+        image, fault = left_out[-1]
+        raise InputError(f"{image.source.path} cannot be placed: {fault}. {PHOTOGRAMMETRY}")
     stations = Stations.of([image.layer for image in usable])
     ties = find_ties(stations, [own for own in found if isinstance(own, Features)], workers)
     del found

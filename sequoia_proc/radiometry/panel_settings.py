@@ -49,7 +49,7 @@ def parse_targets(given: ReflectanceInput | None, source: str) -> list[dict[str,
 
 def parse_reflectance(given: object, source: str) -> dict[str, float]:
     """`red=0.73,nir=0.68`, the same as a mapping or a CSV file, or one number for all bands."""
-    if str(given).lower().endswith(".csv"):
+    if str(given).lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")):
         entries, source = _table_entries(Path(str(given))), str(given)
     elif isinstance(given, Mapping):
         entries = [(name, str(value)) for name, value in given.items()]

@@ -1,6 +1,7 @@
 """Reading our rasters and those of other programs as float32, with NaN for no data."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -37,6 +38,7 @@ _MOST_IN_A_BLOCK = 500_000_000
 METRES_PER_DEGREE = 111_195.0
 _FILL_VALUES = (-9999, -10000, -32767, -32768)  # often used without being declared
 _USUAL_FACTOR = 10_000
+_BAND_TAG = re.compile(r"""BandName(?:=\\?["']|>)([\w ]+)""")
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,10 @@ def _place(dataset: Any) -> Georeference | None:
     if dataset.transform.is_identity:
         return None
     crs, side = dataset.crs, math.sqrt(abs(dataset.transform.determinant))
+    if not crs and (beside := Path(dataset.name).with_suffix(".prj")).is_file():
+        from rasterio.crs import CRS
+
+        crs = CRS.from_wkt(beside.read_text(encoding="utf-8-sig"))  # GDAL reads only the .tfw
     pixel_m = None
     if crs and crs.is_geographic:
         pixel_m = side * METRES_PER_DEGREE * math.sqrt(math.cos(math.radians(dataset.bounds.top)))
@@ -160,12 +166,25 @@ def _place(dataset: Any) -> Georeference | None:
 
 def _band_names(dataset: Any, indexes: list[int], colours: list[str]) -> tuple[str, ...]:
     described = [(dataset.descriptions[number - 1] or "").strip().lower() for number in indexes]
-    if len(indexes) == 3 and colours[0] == "red" and dataset.dtypes[0] == "uint8":
+    is_plain = dataset.transform.is_identity and not any(described)
+    depths = ("uint8", "uint16") if is_plain else ("uint8",)
+    if len(indexes) == 3 and colours[0] == "red" and dataset.dtypes[0] in depths:
         return RGB
     if len(indexes) == 1:
         own = described[0] in INDICES or f"{TAG_PREFIX}FORMAT" in dataset.tags()
-        return (described[0] if own and described[0] else band_name(described[0]) or "ndvi",)
+        return (described[0] if own and described[0] else _lone_band(dataset, described[0]),)
     return tuple(band_name(text) or text or f"band{n}" for n, text in enumerate(described, 1))
+
+
+def _lone_band(dataset: Any, description: str) -> str:
+    """By its description, a camera's tag, or its file's name, as in `field_reflectance_nir`."""
+    tagged = _BAND_TAG.search(str(dataset.tags(ns="xml:XMP")))
+    words = re.findall(r"evi2|[a-z]+", Path(dataset.name).stem.lower())
+    named = [word for word in words if word in INDICES]
+    if not dataset.transform.is_identity:  # a frame's NDVI may keep the name of one of its bands
+        named += filter(None, (band_name("".join(words[-count:])) for count in (2, 1)))
+    known = band_name(description) or (tagged and band_name(tagged[1]))
+    return known or ("ndvi" if "ndvi" in named or not named else named[0])
 
 
 def _largest(dataset: Any, decoding: Decoding) -> float:
@@ -177,8 +196,10 @@ def _largest(dataset: Any, decoding: Decoding) -> float:
 
 def _is_decoded(dataset: Any, bands: tuple[str, ...], decoding: Decoding) -> bool:
     """Among several maps, a scale is meant for those that need one."""
-    is_ndvi = bands == ("ndvi",) and "float" in dataset.dtypes[0]
-    return f"{TAG_PREFIX}FORMAT" in dataset.tags() or (is_ndvi and _largest(dataset, decoding) <= 1)
+    is_index = bands[0] in INDICES and "float" in dataset.dtypes[0]
+    return f"{TAG_PREFIX}FORMAT" in dataset.tags() or (
+        is_index and _largest(dataset, decoding) <= 1
+    )
 
 
 def _scaling(
@@ -187,16 +208,16 @@ def _scaling(
     scales = np.array([dataset.scales[number - 1] for number in indexes])
     offsets = np.array([dataset.offsets[number - 1] for number in indexes])
     if bands == RGB:
-        scales[:] = 1 / 255
+        scales[:] = 1 / np.iinfo(dataset.dtypes[0]).max
     elif decoding.scale is not None and not _is_decoded(dataset, bands, decoding):
         scales[:], offsets[:] = decoding.scale, decoding.offset
-    elif bands == ("ndvi",) and "int" in dataset.dtypes[0] and scales[0] == 1:
+    elif len(bands) == 1 and bands[0] in INDICES and "int" in dataset.dtypes[0] and scales[0] == 1:
         largest = _largest(dataset, decoding)
         if not _USUAL_FACTOR / 10 < largest <= _USUAL_FACTOR:  # only one factor fits that range
             raise FrameError(
                 f"{path} holds whole numbers up to {largest:.0f} and does not say how they stand "
-                "for NDVI. Give --scale and --offset; 0..255 for -1..1 is --scale 0.007843 "
-                "--offset -1."
+                f"for {bands[0].upper()}. Give --scale and --offset; 0..255 for -1..1 is "
+                "--scale 0.007843 --offset -1."
             )
         scales[:] = 1 / _USUAL_FACTOR
     return scales.astype(np.float32)[:, None, None], offsets.astype(np.float32)[:, None, None]
