@@ -74,8 +74,8 @@ def with_columns(samples: Samples, table: Table) -> Samples:
     notes = list(samples.notes)
     if unused := [n for n in range(len(rows)) if n not in used]:
         notes.append(
-            f"{len(unused)} row(s) of {table.path} match no image, such as line "
-            f"{table.lines[unused[0]]} ({rows[unused[0]][key]})."
+            f"{len(unused)} row(s) of {table.path} match no image in {images['_root'].iloc[0]}, "
+            f"such as line {table.lines[unused[0]]} ({rows[unused[0]][key]})."
         )
     return replace(samples, table=extended, notes=notes)
 

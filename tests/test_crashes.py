@@ -191,3 +191,14 @@ def test_a_mistaken_or_partial_run_costs_no_earlier_results(cloudy_ndvi):
     for path in written(cloudy_ndvi)[:2]:
         sequoia_proc.simulate_altitude(path, "high", to=90)
     assert sequoia_proc.simulate_altitude("high", to=200).read == 2
+
+
+def test_no_capture_is_in_two_flights_of_one_output(card):
+    sequoia_proc.ndvi(card)
+    for path in card.glob("*_000[12]_*"):
+        path.unlink()
+    with pytest.raises(InputError, match="part of a longer flight"):
+        sequoia_proc.ndvi(shutil.copytree(card, "part"))
+    assert len(written()) == 3
+    sequoia_proc.ndvi(card)
+    assert [path.parent for path in written()] == [FLIGHT]

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import write_photos
 
+from classify.course import days_of_stages
 from classify.jobs.options import Settings
 from classify.jobs.preparing import load_labelled, stages_of
 from classify.metrics import measure
@@ -59,6 +60,8 @@ def test_tables_as_people_save_them(text, encoding):
         (CLEAN.replace("2024-08-22", "02/08/2024"), "day-first or month-first"),
         (CLEAN.replace("late", "12-Oct"), "BBCH 10-12"),
         (CLEAN + "west/0.jpg,early,A,\n", "lines 2 and 4"),
+        (CLEAN + "west/0.jpg,late,C,\n", "differ in plot"),
+        *((CLEAN.replace("late", day), "is a date") for day in ("10-dic", "10.12.", "10月12日")),
         (CLEAN.replace("west/", ""), "fits 2 places"),
         (CLEAN.replace("path", "picture").replace("date", "day"), "no column named path"),
         (CLEAN.replace("stage", "class"), "'stage'"),
@@ -143,3 +146,56 @@ def test_splits_keep_groups_whole_and_a_gap_in_lone_surveys(plots, folds, seed):
         }
         places = [part.query("stage == 'lone'")["n"].to_numpy() for part in (trained, held)]
         assert np.abs(np.subtract.outer(*places)).min() >= 2
+
+
+@pytest.mark.parametrize("stage", ["10.5.4", "3-leaf", "V6", "2 nodes"])
+def test_stages_that_only_look_like_dates(stage):
+    assert tidy(stage, "") == stage
+
+
+def test_labels_of_another_card_are_not_taken_for_files_of_the_same_name():
+    write_photos("cards", {"north": 1, "south": 1, "north-100m": 1})
+    write_photos("elsewhere", {"renamed": 1})
+    Path("north.csv").write_text("path,stage\nD:\\cards\\north\\0.jpg,early")
+    Path("both.csv").write_text("path,stage\nnorth/0.jpg,early\nsouth/0.jpg,late")
+
+    def stages(data, labels):
+        return load_labelled(data, Settings(labels=labels)).table["stage"].tolist()
+
+    assert stages(["cards/north", "cards/south"], "both.csv") == ["early", "late"]
+    assert stages(["cards/north-100m", "elsewhere/renamed"], "north.csv") == ["early"] * 2
+    with pytest.raises(InputError, match="No path"):
+        stages("cards/south", "north.csv")
+
+
+def test_a_plot_is_one_group_however_two_tables_spell_it():
+    for name, text in (("low", CLEAN), ("high", CLEAN.lower())):
+        (write_photos(name, {"west": 1, "east": 1}) / "labels.csv").write_text(text)
+    assert load_labelled(["low", "high"], Settings()).table["plot"].tolist() == [*"BABA"]
+
+
+@pytest.mark.parametrize(
+    ("visits", "order"),
+    [
+        ("a 2023-10-25, b 2023-11-20, c 2024-04-10, d 2024-07-10", "abcd"),  # winter wheat
+        ("b 2023-07-20, c 2023-08-30, a 2024-06-01, b 2024-07-15", "abc"),  # parts of two summers
+        ("a 2022-11-20, b 2023-01-10, a 2023-12-01, c 2024-03-01", "abc"),  # the same, down south
+        ("a 2023-10-05, b 2023-10-30, c 2024-04-20, d 2024-06-10", None),  # either
+    ],
+)
+def test_the_order_from_dates_follows_the_season_not_the_year(visits, order):
+    table = pd.DataFrame(map(str.split, visits.split(",")), columns=["stage", "date"])
+    stages = Stages.of(table["stage"], None, days_of_stages(table))
+    assert (stages.order_from and "".join(stages.names)) == order
+
+
+def test_new_stages_find_their_place_only_if_it_is_clear():
+    known = Stages(("a", "b", "d"), "given")
+    assert known.with_those_of(Stages(("b", "c", "d"), "dates")) == Stages((*"abcd",), "dates")
+    assert known.with_those_of(Stages(("a", "c"), "dates")).order_from is None
+
+
+def test_a_few_photos_of_one_plot_can_be_split():
+    table = pd.DataFrame({"stage": [*"aabbccdd"], "day": [*"12345678"], "path": ""})
+    split = make_split(table, "group", "day", 7, 0, cover=False)
+    assert np.bincount(split.fold).tolist() == [4, 4]

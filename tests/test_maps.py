@@ -319,3 +319,17 @@ def test_a_zipped_folder_with_a_shapefile():
     shapes = shapely.to_wkb([shapely.box(0, 0, 1, 1)])
     pyogrio.raw.write("field/p.shp", shapes, [], [], crs=WGS84, geometry_type="Polygon")
     assert read_boundaries(Path(shutil.make_archive("p", "zip", ".", "field"))).names() == ["1"]
+
+
+def test_two_fields_of_one_outing_get_a_map_each(cloudy_ndvi):
+    for number, path in enumerate(sorted(cloudy_ndvi.glob("*.tif"))):
+        raster = read_raster(path)
+        known = raster.provenance
+        later = {"latitude": known.latitude + 0.008, "time": known.time.replace("T01", "T02")}
+        write_raster(f"ndvi/a{number}.tif", raster)
+        write_raster(f"ndvi/b{number}.tif", retagged(raster, **later))
+    maps = sequoia_proc.mosaic(resolution=0.2).maps
+    assert [(own.path.stem, own.summary["matched"]) for own in maps] == [
+        ("2024-07-09", 4),
+        ("2024-07-09-field2", 4),
+    ]

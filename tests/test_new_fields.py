@@ -14,6 +14,7 @@ from support import table, write_foreign, write_photos
 from test_classify import LEVELS, fields, ndvi_like, weights  # noqa: F401
 
 import classify
+from classify.cli import main
 from classify.course import best_course, typical_durations
 from classify.cross_validation import course_temperature, cross_followed
 from classify.evaluation import HeldOut
@@ -196,3 +197,15 @@ def test_the_confidence_of_courses_is_calibrated_on_other_plots():
     assert after < 0.06 < 0.15 < before
     assert course_temperature(held, "plot", stages) < 0.6
     assert course_temperature(held, "date", stages) == 1
+
+
+def test_predict_takes_dates_from_the_labels(model, fields):  # noqa: F811
+    summary = classify.predict(fields, model=model, by="date", pictures=False).summary
+    assert "2024-07-02" in summary["name"].tolist()
+    with pytest.raises(InputError, match=r"absent\.csv"):
+        classify.predict(fields, model=model, labels="absent.csv")
+
+
+def test_adapting_to_images_of_one_stage(model, fields, run):  # noqa: F811
+    options = "--from-model", model, "--where", "stage=bare", "--epochs", 1
+    assert "bare 3, closed 0" in run("train", fields, *options, program=main)

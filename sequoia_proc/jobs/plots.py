@@ -20,7 +20,7 @@ from sequoia_proc.sources import Opened, find_sources, open_all
 
 _NAMING = ("plot", "map", "date", "band")
 _EXTENT = ("valid_share", "pixels", "area_m2")
-_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?:\d{4}|\d{6})?(?!\d)")
+_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)(?:\d{4}|\d{6})?(?!\d|m\b)")
 _DAY_FIRST = re.compile(r"(?<!\d)(\d\d?)\.(\d\d?)\.(\d{4})(?!\d)")
 _LONE_DIGIT = re.compile(r"(?<=\d[-_.])\d(?!\d)")
 
