@@ -13,6 +13,7 @@ Durations = Mapping[str, Sequence[float]]
 
 _NEW_SEASON_DAYS = 150
 _YEAR_DAYS = 365.25
+_LONG_PAUSE_DAYS, _LONGEST_WINTER_DAYS = 45, 210
 _LEAST_BELIEF = 0.01  # so that one misleading day cannot rule a stage out
 _FRESH_AFTER_DAYS = 10  # visits closer than this make much the same mistakes
 _LEAST_SPREAD = 0.2
@@ -30,27 +31,31 @@ def seasons(dates: pd.Index) -> Array:
 
 
 def days_of_stages(table: pd.DataFrame) -> dict[str, float]:
-    """Each stage's median day of the season, so that years can be mixed. Empty if in doubt."""
+    """Each stage's median day of the season, so that years can be mixed."""
     dated = table[table["date"] != ""]
-    dates, stages = pd.Index(dated["date"]), dated["stage"].to_numpy()
-    visits = dates.unique().sort_values()
-    if visits.empty:
+    if dated.empty:
         return {}
-    season, days = seasons(visits), day_numbers(visits)
-    starts = np.unique(days % _YEAR_DAYS)
-    pauses = np.diff(starts, prepend=starts[-1] - _YEAR_DAYS)
-    # A season starts after the longest pause that no season spans, as wheat's spans the winter.
-    spanned = np.zeros(len(starts), bool)
-    for own in np.split(days, np.flatnonzero(np.diff(season)) + 1):
-        spanned |= (starts - own[0] - 0.1) % _YEAR_DAYS < own[-1] - own[0]
-    start = starts[np.lexsort((pauses, ~spanned))[-1]]
-    calendar = pd.Series(day_numbers(dates)).groupby(stages)
-    medians = ((pd.Series(day_numbers(dates)) - start) % _YEAR_DAYS).groupby(stages).median()
-    # Parts of two summers, or one crop with a long winter? A stage seen in both would tell.
-    seen_once = pd.Series(season[visits.get_indexer(dates)]).groupby(stages).nunique().max() == 1
-    if season.any() and seen_once and not medians.rank().equals(calendar.median().rank()):
-        return {}
+    days, stages = pd.Series(day_numbers(pd.Index(dated["date"]))), dated["stage"].to_numpy()
+    medians = ((days - _season_start(days, stages)) % _YEAR_DAYS).groupby(stages).median()
     return {str(stage): day for stage, day in medians.items()}
+
+
+def _season_start(days: pd.Series, stages: Array) -> float:
+    """The end of a long pause: for wheat, not of the longest, which is its winter.
+
+    The right one cuts no stage in two, and puts the visits into the fewest seasons.
+    """
+    ends = np.unique(days % _YEAR_DAYS)
+    pauses = np.diff(ends, prepend=ends[-1] - _YEAR_DAYS)
+    least = (
+        pauses.max() if pauses.max() > _LONGEST_WINTER_DAYS else min(_LONG_PAUSE_DAYS, pauses.max())
+    )
+
+    def misfit(number: int) -> tuple[float, ...]:
+        years, into = np.divmod(days - ends[number], _YEAR_DAYS)
+        return round(into.groupby(stages).std().sum()), years.nunique(), -pauses[number]
+
+    return float(ends[min(np.flatnonzero(pauses >= least).tolist(), key=misfit)])
 
 
 def typical_durations(table: pd.DataFrame, groups: Array, names: Sequence[str]) -> Durations:

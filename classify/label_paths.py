@@ -2,9 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from pathlib import Path
 from unicodedata import normalize
+
+from sequoia_proc.files import SIMULATED_SUFFIX
 
 _IMAGE_SUFFIX = re.compile(r"\.(tiff?|jpe?g|png)$")
 
@@ -17,37 +20,55 @@ def path_parts(path: str) -> Parts:
     return tuple(part for part in plain.split("/") if part not in ("", ".", ".."))
 
 
-def places_named(
-    given: Sequence[Parts], images: Iterable[Parts], root: Path
-) -> Iterator[list[Parts]]:
-    """For each given path, the images or folders under `root` that it fits.
+class Places:
+    """The images under `root` and their folders, as the `given` paths of one table name them.
 
     A path may start anywhere above its image, even on a computer where `root` had another name.
+    But cameras reuse their file names, so it must not lead through another folder. A table that
+    lies `within` the root is taken to be about it, wherever the two were copied from.
     """
-    depth = len(path_parts(str(root)))
-    targets = {parts[:end] for parts in images for end in range(max(depth, 1), len(parts) + 1)}
-    by_ending = defaultdict(list)
-    for target in targets:
-        for start in range(len(target)):
-            by_ending[target[start:]].append(target)
-    by_relative = {target[depth:] or target[-1:]: target for target in targets}
-    cuts = [next((n for n in range(len(own)) if own[n:] in by_relative), None) for own in given]
-    others = _other_folders({own[n - 1] for own, n in zip(given, cuts, strict=True) if n}, root)
-    for own, cut in zip(given, cuts, strict=True):
-        if cut != 0 and own in by_ending:
-            yield by_ending[own]
-        elif cut is None or (cut and own[cut - 1] in others):
-            yield []
-        else:
-            yield [by_relative[own[cut:]]]
 
+    def __init__(
+        self, root: Path, images: Iterable[Parts], given: Sequence[Parts], within: bool
+    ) -> None:
+        self._root = path_parts(str(root))
+        depth = len(self._root)
+        places = {parts[:end] for parts in images for end in range(max(depth, 1), len(parts) + 1)}
+        self._by_relative = {place[depth:] or place[-1:]: place for place in places}
+        self._by_ending = defaultdict(list)
+        for place in places:
+            for start in range(len(place)):
+                self._by_ending[place[start:]].append(place)
+        self._most_shared = max((self._shared(self._split(own)[0]) for own in given), default=0)
+        self._beside = [
+            set() if within else {path_parts(own.name) for own in folder.glob("*/")}
+            for folder in root.parents
+        ]
 
-def _other_folders(named: set[str], root: Path) -> set[str]:
-    """Of the folders named in `root`'s place, those that are not it: cameras reuse file names.
+    def named_by(self, path: Parts) -> list[Parts]:
+        if path in self._by_relative:
+            return [self._by_relative[path]]
+        if path in self._by_ending:
+            return self._by_ending[path]
+        above, place = self._split(path)
+        return [place] if place and not self._is_elsewhere(above) else []
 
-    A simulated copy, such as `north-100m`, does go by the labels of `north`.
-    """
-    own = "".join(path_parts(root.name))
-    beside = {"".join(path_parts(folder.name)) for folder in root.parent.glob("*/")}
-    others = named if own in named else named & beside
-    return {name for name in others if not re.fullmatch(rf"{re.escape(name)}(-[\d.]+m.*)?", own)}
+    def _split(self, path: Parts) -> tuple[Parts, Parts | None]:
+        """The folders that stand for the root in a path, and the place that the rest names."""
+        for start in range(len(path)):
+            if place := self._by_relative.get(path[start:]):
+                return path[: start + (place == self._root)], place
+        return (), None
+
+    def _shared(self, above: Parts) -> int:
+        """How many of the last folders are the root's. `north` is also `north-100m`'s."""
+        pairs = zip(reversed(above), reversed(self._root), strict=False)
+        same = (re.fullmatch(f"{re.escape(name)}({SIMULATED_SUFFIX})?", own) for name, own in pairs)
+        return len([*takewhile(bool, same)])
+
+    def _is_elsewhere(self, above: Parts) -> bool:
+        """Whether it leaves the root's path for a neighbour, or where other rows keep to it."""
+        shared = self._shared(above)
+        if shared >= min(len(above), len(self._beside)):
+            return False
+        return shared < self._most_shared or (above[-1 - shared],) in self._beside[shared]

@@ -10,29 +10,29 @@ from pathlib import Path, PurePath
 import numpy as np
 import pandas as pd
 
-from classify.label_paths import path_parts, places_named
+from classify.label_paths import Places, path_parts
 from classify.samples import Samples
 from classify.stages import stage_key, tidy
 from sequoia_proc import patch_store
 from sequoia_proc.errors import InputError, OutputError
-from sequoia_proc.files import write_csv
+from sequoia_proc.files import LABELS_NAME, file_called, write_csv
 from sequoia_proc.tables import Table, column_name, parse_dates, read_table
 
-FILE_NAME = "labels.csv"
-KEYS = ("path", "flight", "date")
+_KEYS = ("path", "flight", "date")
 _SURVEY_NAME = re.compile(
     r"\d{4}[-_.]?\d\d[-_.]?\d\d|^(dcim|dji|flight|survey|undated)|media$|^\d{3,}$", re.I
 )
-_OWN_COLUMNS = ("row", "col", "top", "left", "height_m", "size_m", "latitude", "longitude", "path")
+_OWN_COLUMNS = ("row", "col", "top", "left", "height_m", "size_m", "latitude", "longitude")
+_TABLES_OWN = "table_"  # goes before a column of the table that is called as one of those
 
 Where = Sequence[str] | Mapping[str, str]
-# For each image, the row of the table that labels it, and the survey that this makes it part of.
-Found = dict[str, tuple[int, str]]
+# For each image, the rows of the table about it, its folders' first, and the survey that it is in.
+Found = dict[str, tuple[list[int], str]]
+Claims = dict[object, list[int]]
 
 
 def find_table(data: Path, given: Path | None) -> Path | None:
-    inside = sorted(data.iterdir()) if data.is_dir() and not given else []
-    return given or next((path for path in inside if path.name.lower() == FILE_NAME), None)
+    return given or file_called(LABELS_NAME, data)
 
 
 def labelled(samples: Samples, data: Path, labels: Path | None) -> Samples:
@@ -68,9 +68,10 @@ def with_columns(samples: Samples, table: Table) -> Samples:
         ""
     )
     for column in table.columns:
-        if column not in (key, *_OWN_COLUMNS) and not column.startswith("_"):
-            cells = paths.map({image: rows[row][column] for image, (row, _) in found.items()})
-            extended[column] = cells.where(cells.notna() & (cells != ""), extended.get(column, ""))
+        if column != key and not column.startswith("_"):
+            name = _TABLES_OWN * (column in _OWN_COLUMNS) + column
+            cells = paths.map({path: _cell(rows, own, column) for path, (own, _) in found.items()})
+            extended[name] = cells.where(cells.notna() & (cells != ""), extended.get(name, ""))
     notes = list(samples.notes)
     if unused := [n for n in range(len(rows)) if n not in used]:
         notes.append(
@@ -80,8 +81,14 @@ def with_columns(samples: Samples, table: Table) -> Samples:
     return replace(samples, table=extended, notes=notes)
 
 
+def _cell(rows: list[dict[str, str]], numbers: list[int], column: str) -> str:
+    """What the innermost row says. A file's own row can take its stage away, but no group."""
+    cells = [rows[number][column] for number in reversed(numbers)]
+    return cells[0] if column == "stage" else next(filter(None, cells), "")
+
+
 def _key(table: Table) -> str:
-    key = next((name for name in KEYS if name in table.columns), None)
+    key = next((name for name in _KEYS if name in table.columns), None)
     if key is None:
         raise InputError(f"{table.path} has no column named path, flight or date. Add one.")
     return key
@@ -122,9 +129,10 @@ def _one_spelling(
 
 
 def _claim(
-    claims: dict[object, int], target: object, row: int, table: Table, rows: list[dict[str, str]]
+    claims: Claims, target: object, row: int, table: Table, rows: list[dict[str, str]]
 ) -> None:
-    first = claims.setdefault(target, row)
+    claims.setdefault(target, []).append(row)
+    first = claims[target][0]
     for column in table.columns:
         cells = {rows[first][column], rows[row][column]}
         if len(cells) > 1 and column != _key(table) and (column == "stage" or all(cells)):
@@ -139,11 +147,11 @@ def _by_path(
 ) -> tuple[Found, set[int]]:
     parts_of = {path: path_parts(path) for path in images["path"]}
     given = [path_parts(row[key]) for row in rows]
-    claims: dict[object, int] = {}
+    claims: Claims = {}
     used = set()
-    for number, hits in enumerate(
-        places_named(given, parts_of.values(), Path(images["_root"].iloc[0]))
-    ):
+    root = Path(images["_root"].iloc[0])
+    places = Places(root, parts_of.values(), given, table.path.resolve().is_relative_to(root))
+    for number, hits in enumerate(map(places.named_by, given)):
         if len(hits) > 1:
             raise InputError(
                 f"{table.path}, line {table.lines[number]}: {rows[number][key]} fits {len(hits)} "
@@ -154,10 +162,9 @@ def _by_path(
             used.add(number)
     found = {}
     for path, parts in parts_of.items():
-        end = next((end for end in range(len(parts), 0, -1) if parts[:end] in claims), None)
-        if end:
-            row_number = claims[parts[:end]]
-            found[path] = row_number, rows[row_number][key] if end < len(parts) else ""
+        folders = [n for end in range(1, len(parts)) for n in claims.get(parts[:end], ())]
+        if numbers := folders + claims.get(parts, []):
+            found[path] = numbers, rows[folders[-1]][key] if folders else ""
     return found, used
 
 
@@ -176,7 +183,7 @@ def _by_value(
         # A flight is named after its day, which a spreadsheet rewrites in its own way.
         respelt = parse_dates(strays, f"{table.path}, column flight")
     values = [path_parts(respelt.get(name, name)) for name in names]
-    claims: dict[object, int] = {}
+    claims: Claims = {}
     for number, value in enumerate(values):
         if value:
             _claim(claims, value, number, table, rows)
@@ -191,15 +198,13 @@ def _by_value(
 def _by_folder(samples: Samples, data: Path) -> Samples:
     """Folder names are the stages of loose images, but flights and surveys need a table."""
     table = samples.table
+    if patch_store.is_store(data):
+        raise InputError(_ask_for_table(table, data))
     root = table["_root"].iloc[0]
     places = {path: PurePath(path).relative_to(root).parts[:-1] for path in table["path"].unique()}
     tops = [place[0] for place in places.values() if place]
     tagged = set(table["flight"][table["calibration"] != ""])
-    if (
-        patch_store.is_store(data)
-        or len(set(tops)) < 2
-        or any(top in tagged or _SURVEY_NAME.search(top) for top in set(tops))
-    ):
+    if len(set(tops)) < 2 or any(top in tagged or _SURVEY_NAME.search(top) for top in set(tops)):
         raise InputError(_ask_for_table(table, data))
     stages = _one_spelling(tops, stage_key, lambda text: tidy(text, str(data)))
     return replace(
@@ -219,7 +224,7 @@ def _ask_for_table(table: pd.DataFrame, data: Path) -> str:
     ]
     path = Path("labels-to-fill.csv")  # beside the work, since inputs are never written to
     if patch_store.is_store(data):
-        path = data / FILE_NAME
+        path = data / LABELS_NAME
     elif path.exists() and rows[0]["flight"].encode() not in path.read_bytes():  # other data's
         path = Path(f"labels-to-fill-{data.resolve().name}.csv")
     if not path.exists():
@@ -239,7 +244,7 @@ def selected(samples: Samples, where: Where) -> Samples:
         name, _, value = condition.partition("=")
         wanted[require_column(samples, name, "--where")].add(value.strip().casefold())
     for column, values in wanted.items():
-        cells = samples.table[column].astype(str)
+        cells = samples.table[column].astype(str).fillna("")
         kept = cells.str.casefold().isin(values) | cells.str.removesuffix(".0").isin(values)
         if not kept.any():
             raise InputError(
@@ -254,4 +259,4 @@ def require_column(samples: Samples, name: str, option: str) -> str:
     known = [column for column in samples.table.columns if not column.startswith("_")]
     if column_name(name) not in known:
         raise InputError(f"{option}: there is no column '{name}'. Choose from {', '.join(known)}.")
-    return column_name(name)
+    return own if (own := _TABLES_OWN + column_name(name)) in known else column_name(name)

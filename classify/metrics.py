@@ -51,6 +51,18 @@ def calibration_error(confidence: pd.Series, right: Array) -> float:
     return float(np.average((bins["stated"] - bins["right"]).abs(), weights=bins["count"]))
 
 
+def scores(table: pd.DataFrame, right: pd.Series) -> Metrics:
+    """Of predictions with their `label` and `group`."""
+    return {
+        "samples": len(table),
+        "accuracy": float(right.mean()),
+        "accuracy_interval": interval(right.to_numpy(float), table["group"].to_numpy(str)),
+        "balanced_accuracy": float(right.groupby(table["label"]).mean().mean()),
+        "unknown_share": float((table["stage"] == UNKNOWN).mean()),
+        "wrong_stage_share": float(((table["stage"] != UNKNOWN) & ~right).mean()),
+    }
+
+
 def measure(table: pd.DataFrame, stages: Stages) -> Metrics:
     """`table` is of predictions, with `label`, `group` and the trivial guess `baseline` added."""
     truth = table["label"]
@@ -67,21 +79,13 @@ def measure(table: pd.DataFrame, stages: Stages) -> Metrics:
     ordered = stages.order_from is not None and steps.notna().all()
     by_flight = table.assign(right=right, guess=guess).groupby(["flight", "label"])["guess"]
     majorities = by_flight.agg(lambda own: own.mode().iloc[0])
-    metrics: Metrics = {
-        "samples": len(table),
-        "accuracy": float(right.mean()),
-        "accuracy_interval": interval(right, table["group"].to_numpy(str)),
-        "balanced_accuracy": float(
-            np.mean([c["recall"] for c in per_class.values() if c["support"]])
-        ),
+    metrics = scores(table, truth == guess) | {
         "within_one_stage": float((steps <= 1).mean()) if ordered else None,
         "flight_accuracy": float((majorities == majorities.index.get_level_values("label")).mean()),
         "baseline": {
             "method": "the commonest stage in training",
             "accuracy": float((truth == credited(truth, table["baseline"], stages)).mean()),
         },
-        "unknown_share": float((table["stage"] == UNKNOWN).mean()),
-        "wrong_stage_share": float(((table["stage"] != UNKNOWN) & (right == 0)).mean()),
         "calibration_error": calibration_error(table["confidence"], right),
         "per_class": per_class,
         "confusion": {"labels": names, "matrix": confusion.tolist()},

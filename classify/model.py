@@ -23,6 +23,8 @@ from sequoia_proc.records import read_record
 FORMAT_VERSION = 1
 CARD_NAME, GRAPH_NAME, WEIGHTS_NAME = "model.json", "model.onnx", "weights.safetensors"
 FAMILIARITY_NAME, QUICK_GRAPH_NAME = "familiarity.json", "model-int8.onnx"
+SPLIT_NAME = "split.csv"
+DEFAULT_MODEL = "model"
 DEMO_MODEL = Path(__file__).with_name("demo_model")
 _SIZE_LEEWAY = 1.3
 _VALUES_PER_BATCH = 40_000

@@ -9,7 +9,7 @@ import pandas as pd
 from classify.judging import Answers
 from classify.samples import Samples
 from classify.stages import UNKNOWN, Stages
-from sequoia_proc.files import FORMULA_STARTS, csv_file
+from sequoia_proc.files import csv_file, inert
 
 TABLE_NAME = "predictions.csv"
 _TRACING = ("flight", "capture", "date", "time", "latitude", "longitude", "top", "left")
@@ -69,11 +69,7 @@ def write_frame(path: Path, table: pd.DataFrame) -> None:
             safe[column] = cells.astype(float).round(
                 8 if column in ("latitude", "longitude") else 4
             )
-        elif risky := {
-            v: f"'{v}"
-            for v in cells.unique()
-            if isinstance(v, str) and v.startswith(FORMULA_STARTS)
-        }:
+        elif risky := {v: inert(v) for v in cells.unique() if isinstance(v, str) and inert(v) != v}:
             safe[column] = cells.replace(risky)
     with csv_file(path, list(table.columns)) as file:
         safe.to_csv(file, header=False, index=False, lineterminator="\n")

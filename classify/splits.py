@@ -57,8 +57,10 @@ def image_keys(table: pd.DataFrame) -> pd.Series:
 
 
 def coarsest_group(table: pd.DataFrame) -> str:
-    for column in COARSEST_FIRST:
-        if column in table and (table[column] != "").all() and table[column].nunique() > 1:
+    for column in filter(table.__contains__, COARSEST_FIRST):
+        # A field or plot that is left blank somewhere is a fault to report, not to go round.
+        cells = table[column][table[column] != ""]
+        if cells.nunique() > 1 and (len(cells) == len(table) or column in ("field", "plot")):
             # Without tags a loose image's flight is its folder, which may be just its stage.
             is_stage_folder = (
                 column == "flight" and table.groupby("stage")[column].nunique().max() == 1
@@ -71,7 +73,7 @@ def coarsest_group(table: pd.DataFrame) -> str:
 def group_names(table: pd.DataFrame, group_by: str | None) -> tuple[str, pd.Series]:
     """The column asked for or else the coarsest, and each sample's group in it."""
     column = group_by or coarsest_group(table)
-    return column, image_keys(table) if column == IMAGE else table[column].astype(str)
+    return column, image_keys(table) if column == IMAGE else table[column].astype(str).fillna("")
 
 
 def make_split(

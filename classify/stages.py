@@ -16,9 +16,11 @@ UNKNOWN = "unknown"
 _BBCH = re.compile(
     r"(?:bbch[\s:_-]*)?(\d\d?)(?:[.,]0+)?(?:\s*(?:[-‐-―−_~]|to|\.\.)\s*(?:bbch\s*)?(\d\d?))?"
 )
+# As spreadsheets shorten them in English, German, Dutch, Nordic and Romance languages.
 _MONTH = (
-    r"(jan|[eg]ene?|f[eé][bv]|m[aä]r|mrz|mrt|a[bpv]r|ma[gijy]|mei|ju[nil]|giu|lug|a[ug][gou]|aoû"
-    r"|se[pt]|o[cktu]t|nov|d[eéi][csz])[a-zé]{0,6}\.?"
+    r"(?:jan(?:uary|v)?|ene|gen|feb(?:ruary)?|f[eé]vr?|mar(?:ch|s)?|märz?|mr[zt]|apr(?:il)?|a[bv]r"
+    r"|ma[gijy]|mei|ju[nl][eiy]?|jui[nl]|giu|lug|aug(?:ust)?|ago|août|sep(?:t|tember)?|set"
+    r"|oct(?:ober)?|o[ktu]t|nov(?:ember)?|dec(?:ember)?|déc|de[sz]|dic)\.?"
 )
 # Two digits or more for the year, since 10.5.4 is a stage of the Feekes scale.
 _DATE_LIKE = re.compile(

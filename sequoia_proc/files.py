@@ -12,13 +12,16 @@ from typing import TextIO
 from uuid import uuid4
 
 from sequoia_proc.choices import Paths
-from sequoia_proc.errors import OutputError
+from sequoia_proc.errors import InputError, OutputError
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 FORMULA_GUARD = r"^'(?=[=+@-])"  # what reading a table takes off again
 PARTIAL = ".partial"
 TIFF_SUFFIXES = (".tif", ".tiff")
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png")
+LABELS_NAME = "labels.csv"
+SIMULATED_SUFFIX = r"-[\d.]+m(-optical)?"
+_SYSTEM_FOLDERS = ("$recycle.bin", "system volume information", "lost+found", "__macosx")
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -33,12 +36,31 @@ def file_name(text: str) -> str:
 
 def visible_files(folder: Path, suffixes: Iterable[str]) -> Iterator[Path]:
     """Files at any depth, in name order. Hidden names hold thumbnails and macOS side files."""
-    endings = tuple(suffixes)
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+
+    def refuse(error: OSError) -> None:
+        raise InputError(
+            f"{error.filename} cannot be read: {error.strerror}. Check your permissions, or name "
+            "the folders beside it one by one."
+        ) from error
+
+    endings, seen = tuple(suffixes), {folder.resolve()}
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        # A link may lead to a folder that is walked already.
+        inside = {Path(parent, name).resolve(): name for name in folders if not _is_hidden(name)}
+        folders[:] = sorted(name for real, name in inside.items() if real not in seen)
+        seen.update(inside)
         for name in sorted(names):
-            if not name.startswith(".") and name.lower().endswith(endings):
+            if not _is_hidden(name) and name.lower().endswith(endings):
                 yield Path(parent, name)
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.casefold() in _SYSTEM_FOLDERS
+
+
+def file_called(name: str, folder: Path) -> Path | None:
+    """In any letter case."""
+    return next((path for path in sorted(folder.glob("*")) if path.name.lower() == name), None)
 
 
 @contextmanager
@@ -85,7 +107,7 @@ def write_json(path: Path, content: object) -> None:
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """Write a table in which no text can be run as a formula by a spreadsheet."""
     with csv_file(path, columns) as file:
-        cells = ([_inert(row.get(column)) for column in columns] for row in rows)
+        cells = ([inert(row.get(column)) for column in columns] for row in rows)
         csv.writer(file, lineterminator="\n").writerows(cells)
 
 
@@ -103,9 +125,10 @@ def csv_file(path: Path, columns: Sequence[str]) -> Iterator[TextIO]:
 def csv_cells(cells: Iterable[object]) -> str:
     """Part of a line. Cells that many lines share need to be formatted only once."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow(map(_inert, cells))
+    csv.writer(text, lineterminator="\n").writerow(map(inert, cells))
     return text.getvalue()[:-1]
 
 
-def _inert(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+def inert(cell: object) -> object:
+    """A cell that a spreadsheet will not run as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

@@ -63,7 +63,9 @@ def compute_index(name: str, reflectance: Mapping[str, Array], out: Array | None
     import numpy as np  # late, since the command line lists the table in its help
 
     index = find_index(name)
-    numerator, denominator = index.parts(*(reflectance[band] for band in index.bands))
+    bands = [np.asarray(reflectance[band]) for band in index.bands]
+    signed = (own if own.dtype.kind == "f" else own.astype(np.float32) for own in bands)
+    numerator, denominator = index.parts(*signed)
     with np.errstate(divide="ignore", invalid="ignore"):
         values: Array = np.divide(numerator, denominator, out=out)
     if not denominator.all():

@@ -1,7 +1,7 @@
 """`run.json`: what a command put into a folder, and so what it may later replace there."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -103,11 +103,20 @@ def recorded(
             "files": planned,
         }
         write_json(folder / name, record)
-        _remove_partial(folder, planned)
+        swept = planned if name == RECORD_NAME else []  # else other runs may share the folder
+        _remove_partial(folder, swept)
         yield record
-        _remove_partial(folder, planned)  # those of a cluster's worker that died
+        _remove_partial(folder, swept)  # those of a cluster's worker that died
         written = [own for own in planned if (folder / own).exists()]
         write_json(folder / name, record | {"complete": True, "files": written})
+
+
+def supersedes(own: Set[str], earlier: Set[str], same_source: bool) -> bool:
+    """Whether a result of these captures takes the place of an earlier one.
+
+    A part of a flight, given from elsewhere, must not take the place of the whole.
+    """
+    return bool(own & earlier) and (same_source or own >= earlier)
 
 
 def withdraw(folder: Path) -> None:

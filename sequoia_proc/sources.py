@@ -27,6 +27,12 @@ class Source:
     def is_photo(self) -> bool:
         return self.path.suffix.lower() in PHOTO_SUFFIXES
 
+    @property
+    def files(self) -> list[Path]:
+        """Its own, and those that may lie beside it to place it on the ground."""
+        endings = (".tfw", ".prj", f"{self.path.suffix}.aux.xml")
+        return [self.path, *map(self.path.with_suffix, endings)]
+
     def open(self, decoding: Decoding = AS_TAGGED) -> Layer:
         return open_photo(self.path) if self.is_photo else open_raster(self.path, decoding)
 

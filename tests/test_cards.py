@@ -1,6 +1,7 @@
 """Cards as they come, and outputs that must not harm anything."""
 
 import json
+import os
 import shutil
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +14,7 @@ from support import edit_tags, small_flight, table
 
 import sequoia_proc
 from sequoia_proc import InputError, OutputError, read_raster
+from sequoia_proc.flight.card import find_frames
 from sequoia_proc.radiometry.panel_settings import parse_targets
 from sequoia_proc.resume import stamps
 from sequoia_proc.synthetic.route import Pose, survey_lines
@@ -209,3 +211,20 @@ def test_panel_values_from_a_spreadsheet(text, outcome):
             parse_targets("Panel.CSV", "")
     else:
         assert parse_targets("Panel.CSV", "") == [{"red": 0.73, "nir": 0.68}]
+
+
+def test_zeros_from_a_card_fault_are_not_taken_for_dark_ground(card, run):
+    path = min(card.glob("*_RED.TIF"))
+    with path.open("r+b") as file:
+        file.seek(100_000)
+        file.write(bytes(4096))
+    assert "stretch of zeros" in run("ndvi", card, status=3)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need special rights there")
+def test_links_are_followed_once_and_the_recycle_bin_is_not(card):
+    Path("season").mkdir()
+    Path("season/day").symlink_to(card)
+    (card / "loop").symlink_to(card)
+    shutil.copytree(card, "season/$RECYCLE.BIN", symlinks=True)
+    assert len(find_frames("season")) == len([*card.glob("*.TIF")])

@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hardship import PROGRAM, cluster, rasters_in, start, wait_for
 from support import small_flight, table
@@ -202,3 +203,26 @@ def test_no_capture_is_in_two_flights_of_one_output(card):
     assert len(written()) == 3
     sequoia_proc.ndvi(card)
     assert [path.parent for path in written()] == [FLIGHT]
+
+
+def test_a_copy_of_a_flights_folder_is_the_users(card):
+    sequoia_proc.ndvi(card)
+    backup = shutil.copytree(FLIGHT, f"{FLIGHT}_backup")
+    sequoia_proc.ndvi(card, black_level="sensor-model")
+    assert len(written(backup)) == 3
+
+
+def test_results_never_go_among_the_raw_frames(card):
+    assert sequoia_proc.ndvi(card.rename(FLIGHT.name), ".").flights[0].name != FLIGHT.name
+
+
+def test_later_steps_follow_a_flight_that_is_renamed(card):
+    for name in ("ndvi/first", "ndvi/second"):
+        shutil.rmtree("ndvi", ignore_errors=True)
+        sequoia_proc.ndvi(card, height=np.float32(30)).flights[0].folder.rename(name)
+        sequoia_proc.simulate_altitude(to=np.array([60]))
+        sequoia_proc.mosaic(resolution=0.2)
+        for path in [*card.glob("*.TIF")]:
+            path.rename(path.with_name(f"n{path.name}"))
+    assert {path.parent.name for path in written("ndvi-60m")} == {"second"}
+    assert len(written("maps")) == 1

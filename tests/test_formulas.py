@@ -107,3 +107,8 @@ def test_smoothing_does_not_lag_behind_changing_light(slope, lead):
     now, much_later = irradiance_at(series, np.array([lead, 11.0]), 0.5)
     assert now == pytest.approx(50 + slope * lead, abs=0.02)
     assert np.isnan(much_later)
+
+
+def test_an_index_of_counts_does_not_wrap_around():
+    counts = {"red": np.array([200], np.uint16), "nir": np.array([100], np.uint16)}
+    assert compute_index("ndvi", counts) == pytest.approx([-1 / 3])

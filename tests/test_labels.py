@@ -148,7 +148,7 @@ def test_splits_keep_groups_whole_and_a_gap_in_lone_surveys(plots, folds, seed):
         assert np.abs(np.subtract.outer(*places)).min() >= 2
 
 
-@pytest.mark.parametrize("stage", ["10.5.4", "3-leaf", "V6", "2 nodes"])
+@pytest.mark.parametrize("stage", ["10.5.4", "3-leaf", "V6", "2 nodes", "Generatif 1", "maize 3"])
 def test_stages_that_only_look_like_dates(stage):
     assert tidy(stage, "") == stage
 
@@ -180,13 +180,15 @@ def test_a_plot_is_one_group_however_two_tables_spell_it():
         ("a 2023-10-25, b 2023-11-20, c 2024-04-10, d 2024-07-10", "abcd"),  # winter wheat
         ("b 2023-07-20, c 2023-08-30, a 2024-06-01, b 2024-07-15", "abc"),  # parts of two summers
         ("a 2022-11-20, b 2023-01-10, a 2023-12-01, c 2024-03-01", "abc"),  # the same, down south
-        ("a 2023-10-05, b 2023-10-30, c 2024-04-20, d 2024-06-10", None),  # either
+        ("a 2023-10-15, b 2023-11-01, b 2024-04-05, c 2024-05-01, d 2024-07-10", "abcd"),
+        ("a 2022-10-20, b 2023-04-05, c 2023-07-10, a 2023-10-20, b 2024-04-05", "abc"),
+        ("c 2023-08-20, d 2023-09-10, a 2024-06-01, b 2024-07-01", "abcd"),  # too long for a winter
     ],
 )
 def test_the_order_from_dates_follows_the_season_not_the_year(visits, order):
     table = pd.DataFrame(map(str.split, visits.split(",")), columns=["stage", "date"])
     stages = Stages.of(table["stage"], None, days_of_stages(table))
-    assert (stages.order_from and "".join(stages.names)) == order
+    assert stages == Stages((*order,), "dates")
 
 
 def test_new_stages_find_their_place_only_if_it_is_clear():
@@ -199,3 +201,28 @@ def test_a_few_photos_of_one_plot_can_be_split():
     table = pd.DataFrame({"stage": [*"aabbccdd"], "day": [*"12345678"], "path": ""})
     split = make_split(table, "group", "day", 7, 0, cover=False)
     assert np.bincount(split.fold).tolist() == [4, 4]
+
+
+def test_cards_are_told_apart_above_their_dcim():
+    write_photos("cards", {"north/DCIM": 1, "south/DCIM": 1})
+    Path("l.csv").write_text("path,stage\nnorth/DCIM,early\nsouth/DCIM/0.jpg,late")
+    both = load_labelled(["cards/north/DCIM", "cards/south/DCIM"], Settings(labels="l.csv"))
+    assert both.table["stage"].tolist() == ["early", "late"]
+
+
+def test_a_files_own_row_keeps_the_groups_of_its_folder():
+    samples = read("path,stage,field\nwest,late,A\nwest/0.jpg,ripe,\neast,early,B")
+    assert samples.table[["stage", "field", "survey"]].iloc[1].tolist() == ["ripe", "A", "west"]
+
+
+def test_a_trials_rows_are_not_those_of_the_patches():
+    samples = read(CLEAN.replace("plot", "Row"), where="row=a")
+    assert samples.table[["stage", "table_row"]].to_numpy().tolist() == [["late", "A"]]
+    with pytest.raises(InputError, match="no image has height_m=30"):
+        read(CLEAN, where="height_m=30")
+
+
+def test_a_blank_field_is_reported_and_not_passed_over():
+    table = pd.DataFrame({"field": [*"nns", ""], "flight": [*"1234"], "path": [*"wxyz"]})
+    with pytest.raises(InputError, match="z has no field"):
+        make_split(table, "group", None, 3, 0, cover=False)

@@ -13,6 +13,8 @@ from support import DATA, SCENE, centre_and_corners, needs_real_data, shift_from
 
 import sequoia_proc
 from sequoia_proc import CalibrationError, InputError, read_raster
+from sequoia_proc.jobs.survey import find_inputs, survey
+from sequoia_proc.radiometry.panel_settings import PanelSettings
 
 
 def assert_matches_the_scene(result, level):
@@ -100,3 +102,15 @@ def test_exiftool_sees_exactly_the_intended_tags():
         is_number = isinstance(raw[tag], float)
         assert ours[tag] == (pytest.approx(raw[tag], rel=1e-5) if is_number else raw[tag]), tag
     assert ours["IsNormalized"] == 1
+
+
+@needs_real_data
+def test_values_for_one_cameras_panel_leave_the_others_alone(card):
+    given = PanelSettings([{"red": 0.73, "nir": 0.68}])
+    for cards, used in (
+        ([DATA / "rededge-panel"], given.reflectance),
+        ([DATA / "rededge-panel", card], ()),
+    ):
+        found = survey(find_inputs(cards, given))
+        assert found.flights[0][1].reflectance == used
+        assert "states another reflectance" in found.notes[-1]

@@ -28,6 +28,8 @@ def outlines():
         ("01.08.2024_reflectance_red edge", "red_edge", "2024-08-01"),
         ("NDRE_2024_1_30m", "ndre", ""),
         ("ndvi_nir_red", "ndvi", ""),
+        ("village_green", "ndvi", ""),
+        ("FieldNDRE", "ndre", ""),
     ],
 )
 def test_a_name_tells_the_band_and_the_date(outlines, name, band, date):
@@ -55,8 +57,10 @@ def place_beside(path):
 
 
 def test_world_and_projection_files_place_a_map(outlines):
-    tifffile.imwrite("map.tif", FLAT)
+    tifffile.imwrite("map.tif", np.tile(FLAT, (7, 7)))
+    assert sequoia_proc.tile("map.tif").kept == 108  # a frame's crop
     place_beside(Path("map.tif"))
+    assert sequoia_proc.tile("map.tif").kept == 196
     assert [row["pixels"] for row in sequoia_proc.plots("map.tif", outlines).rows] == [400, 400]
 
 
@@ -82,3 +86,8 @@ def test_a_photo_of_16_bits_is_a_photo():
     Path("photos").mkdir()
     tifffile.imwrite("photos/a.tif", np.full((60, 80, 3), 0x8080, "u2"), photometric="rgb")
     assert (load(Path("photos")).pixels(np.arange(1)) == 128).all()
+
+
+def test_a_scale_for_fractions_is_applied(outlines):
+    rows = sequoia_proc.plots(write_foreign("a.tif", FLAT), outlines, scale=2, offset=-1).rows
+    assert rows[0]["mean"] == 0

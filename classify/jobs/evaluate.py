@@ -10,7 +10,6 @@ from classify import evaluation
 from classify.cross_validation import cross_followed, cross_validate
 from classify.evaluation import HeldOut, split_record, write_evaluation
 from classify.jobs.options import Settings, TrainingOptions
-from classify.jobs.predict import DEFAULT_MODEL
 from classify.jobs.preparing import (
     WORK_FOLDER,
     load_labelled,
@@ -19,10 +18,9 @@ from classify.jobs.preparing import (
     stages_of,
     trainer_for,
 )
-from classify.jobs.train import SPLIT_NAME
 from classify.labels import require_column, selected
 from classify.metrics import Metrics, measure
-from classify.model import ModelCard, answers_of, open_model, require_fit
+from classify.model import DEFAULT_MODEL, SPLIT_NAME, ModelCard, answers_of, open_model, require_fit
 from classify.samples import Samples
 from classify.splits import group_names, image_keys
 from classify.stages import Stages, bbch

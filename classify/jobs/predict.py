@@ -7,9 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from classify import season
-from classify.labels import KEYS, find_table, require_column, with_columns
+from classify.labels import find_table, require_column, with_columns
 from classify.loading import load
 from classify.model import (
+    DEFAULT_MODEL,
     DEMO_MODEL,
     ModelCard,
     answers_of,
@@ -25,16 +26,15 @@ from classify.samples import Samples
 from classify.zones import ZONE, ZONES_NAME, Zones
 from sequoia_proc.batch import run_batch
 from sequoia_proc.choices import PathLike
-from sequoia_proc.errors import FrameError
+from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.mapping.boundaries import read_boundaries
 from sequoia_proc.raster import open_raster
-from sequoia_proc.records import recorded, require_free
+from sequoia_proc.records import Record, recorded, require_free
 from sequoia_proc.tables import column_name, read_table
 
 PRODUCT = "predictions"
 SUMMARY_NAME = "summary.csv"
 _NOTABLE_SHARE = 0.15
-DEFAULT_MODEL = "model"
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,12 @@ def predict(
         draw_stages(output / f"{stem}.jpg", layer, rasters[stem], card.look.side, card.stages)
         write_stage_map(output / f"{stem}.tif", layer, rasters[stem], card.look.side, card.stages)
 
-    details = {"data": data.resolve(), "model": folder.resolve(), "stages": card.stages.names}
+    details: Record = {
+        "data": data.resolve(),
+        "model": folder.resolve(),
+        "stages": card.stages.names,
+    }
+    details["settings"] = {"by": by, "series": series, "zones": zones, "labels": labels}
     with recorded(output, PRODUCT, [TABLE_NAME, SUMMARY_NAME, *names], details):
         write_frame(output / TABLE_NAME, table)
         write_frame(output / SUMMARY_NAME, summary)
@@ -137,9 +142,14 @@ def _with_table(
     samples: Samples, data: Path, labels: PathLike | None, wanted: Sequence[str]
 ) -> Samples:
     path = find_table(data, Path(labels) if labels else None)
-    # A title such as "Date: 3 June" must not pass for the header, so a rarer column is sought.
     lacking = {column_name(name) for name in wanted} - {*samples.table, "folder", ZONE}
-    return with_columns(samples, read_table(path, *(lacking or KEYS))) if path else samples
+    try:
+        header = (*lacking, "stage", "path", "flight")
+        return with_columns(samples, read_table(path, *header)) if path else samples
+    except InputError as error:
+        if labels or lacking:
+            raise
+        return replace(samples, notes=[*samples.notes, f"The labels were not used. {error}"])
 
 
 def _grouping(samples: Samples, by: str) -> pd.Series:

@@ -20,10 +20,9 @@ from classify.jobs.preparing import (
     united,
 )
 from classify.judging import Answers, softmax
-from classify.metrics import interval
+from classify.metrics import scores
 from classify.predictions import TABLE_NAME, prediction_table, write_frame
 from classify.samples import Samples
-from classify.stages import UNKNOWN
 from sequoia_proc.choices import PathLike, Paths
 from sequoia_proc.errors import InputError
 from sequoia_proc.files import as_paths
@@ -33,6 +32,10 @@ from sequoia_proc.report.page import write_page
 PRODUCT = "a study"
 STUDY_NAME = "study.csv"
 _FILES = (STUDY_NAME, TABLE_NAME, PAGE_NAME)
+_COLUMNS = (
+    *("trained_on", "tested_on", "accuracy", "low", "high", "seed_spread", "balanced_accuracy"),
+    *("unknown_share", "wrong_stage_share", "samples"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +86,11 @@ def altitude_study(
                 continue
             label = f"{name}, seed {seed}" + (f", fold {fold + 1}" if folds else "")
             tested = [samples.take(rows) for rows in tests.values()]
-            scores = trainer.held_out_scores(
+            found = trainer.held_out_scores(
                 samples.take(trained), split.groups[trained], seed, tested, label
             )
             for (test, rows), own, (logits, familiar) in zip(
-                tests.items(), tested, scores, strict=True
+                tests.items(), tested, found, strict=True
             ):
                 about: dict[str, Any] = {
                     "trained_on": name,
@@ -149,19 +152,7 @@ def _table(predictions: pd.DataFrame, trained_sets: list[str], sets: list[str]) 
             (predictions["trained_on"] == trained) & (predictions["tested_on"] == tested)
         ]
         right = own["label"] == own["best_guess"]
-        low, high = interval(right.to_numpy(float), own["group"].to_numpy(str)) or (np.nan, np.nan)
-        rows.append(
-            {
-                "trained_on": trained,
-                "tested_on": tested,
-                "accuracy": right.mean(),
-                "low": low,
-                "high": high,
-                "seed_spread": right.groupby(own["seed"]).mean().std(),
-                "balanced_accuracy": right.groupby(own["label"]).mean().mean(),
-                "unknown_share": (own["stage"] == UNKNOWN).mean(),
-                "wrong_stage_share": ((own["stage"] != UNKNOWN) & ~right).mean(),
-                "samples": len(own),
-            }
-        )
-    return pd.DataFrame(rows)
+        row = {"trained_on": trained, "tested_on": tested, **scores(own, right)}
+        row["low"], row["high"] = row["accuracy_interval"] or (np.nan, np.nan)
+        rows.append(row | {"seed_spread": right.groupby(own["seed"]).mean().std()})
+    return pd.DataFrame(rows, columns=_COLUMNS)

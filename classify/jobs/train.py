@@ -5,14 +5,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
 from classify import evaluation
 from classify.course import typical_durations
-from classify.cross_validation import course_temperature, cross_validate
-from classify.evaluation import HeldOut, commonest, split_record, write_evaluation
+from classify.evaluation import commonest, split_record, write_evaluation
+from classify.jobs.fitting import Fitted, fit_and_score
 from classify.jobs.options import Settings, TrainingOptions
 from classify.jobs.preparing import (
     WORK_FOLDER,
@@ -22,37 +22,34 @@ from classify.jobs.preparing import (
     stages_of,
     trainer_for,
 )
-from classify.judging import Answers, fit_temperature, softmax
 from classify.metrics import Metrics
 from classify.model import (
     CARD_NAME,
     FAMILIARITY_NAME,
     GRAPH_NAME,
     QUICK_GRAPH_NAME,
+    SPLIT_NAME,
     WEIGHTS_NAME,
+    Graphs,
     ModelCard,
     Start,
     is_synthetic,
     open_model,
     require_fit,
-    score,
 )
 from classify.predictions import write_frame
 from classify.samples import Samples
 from classify.splits import Split
 from classify.stages import Stages
-from sequoia_proc.arrays import Array
 from sequoia_proc.choices import PathLike, Paths
 from sequoia_proc.errors import InputError, OutputError
 from sequoia_proc.files import whole_file, write_json, write_text
-from sequoia_proc.records import locked, read_record, recorded, require_free
+from sequoia_proc.records import locked, read_record, recorded, require_free, withdraw
 
 if TYPE_CHECKING:
-    from classify.learning.networks import Classifier
-    from classify.learning.trainer import Trainer
+    pass
 
 PRODUCT = "a model"
-SPLIT_NAME = "split.csv"
 _FILES = (
     *evaluation.FILES,
     SPLIT_NAME,
@@ -62,7 +59,6 @@ _FILES = (
     FAMILIARITY_NAME,
     CARD_NAME,
 )
-_FOLDS_TO_SPARE_ONE = 4
 
 
 @dataclass(frozen=True)
@@ -115,6 +111,8 @@ def train(
             f: finished.get(f) or _train_one(own, crop, f, settings, start)
             for f, (own, crop) in plans.items()
         }
+    if output not in plans and _has_model(output):  # `predict` would go on using that one
+        withdraw(output)
     return TrainResult(len(samples), best_device().type, models, samples.left_out)
 
 
@@ -150,54 +148,9 @@ def _stages(samples: Samples, settings: Settings, start: Start | None) -> tuple[
     return samples, card.stages.with_those_of(stages_of(samples, settings))
 
 
-@dataclass(frozen=True, eq=False)
-class _Fitted:
-    """`rows` are the samples in each role: train, validation or test."""
-
-    model: "Classifier"
-    history: list[dict[str, Any]]
-    held: HeldOut
-    temperature: float
-    rows: dict[str, Array]
-    course_temperature: float = 1.0
-
-
-def _refitted(samples: Samples, split: Split, trainer: "Trainer", seed: int) -> _Fitted:
-    held, temperature = cross_validate(samples, split, trainer, seed, range(split.folds))
-    rows = {"train": np.arange(len(samples))}
-    for_courses = course_temperature(held, split.group_by, trainer.stages)
-    return _Fitted(*trainer.train(samples, seed), held, temperature, rows, for_courses)
-
-
-def _held_out_once(samples: Samples, split: Split, trainer: "Trainer", seed: int) -> _Fitted:
-    from classify.learning.loop import torch_scorer
-    from classify.learning.trainer import familiarity
-
-    rows = {"train": split.trained_on(0), "test": split.held_out(0)}
-    if trainer.recipe.validates and split.folds >= _FOLDS_TO_SPARE_ONE:
-        fewer = split.trained_on(0, 1)
-        if samples.table["stage"].iloc[fewer].nunique() == samples.table["stage"].nunique():
-            rows |= {"train": fewer, "validation": split.held_out(1)}
-    sets = {name: samples.take(own) for name, own in rows.items() if own.size}
-    model, history = trainer.train(sets["train"], seed, sets.get("validation"))
-    scorer, temperature = torch_scorer(model), 1.0
-    if watched := sets.get("validation"):
-        temperature = fit_temperature(
-            score(watched, scorer, 1, None).logits, trainer.targets(watched)
-        )
-    known = familiarity(sets["train"], split.groups[rows["train"]], scorer, 1)
-    found = score(sets["test"], scorer, 1, None)
-    answers = Answers(softmax(found.logits / temperature), known.knows(found.signatures))
-    held = HeldOut(sets["test"], answers, split.groups[rows["test"]], commonest(sets["train"]))
-    return _Fitted(model, history, held, temperature, rows)
-
-
 def _train_one(
     samples: Samples, crop: str | None, folder: Path, settings: Settings, start: Start | None
 ) -> Metrics:
-    from safetensors.torch import save
-
-    from classify.learning.checkpoint import weights_of
     from classify.learning.export import export
     from classify.learning.networks import channels
     from classify.learning.trainer import familiarity
@@ -206,7 +159,7 @@ def _train_one(
     trainer = trainer_for(samples, stages, settings, folder, start)
     recipe, refits = start.card.recipe if start else settings.recipe, trainer.recipe.refits
     split = split_of(samples, settings, trainer.recipe.folds, cover=not refits)
-    fitted = (_refitted if refits else _held_out_once)(samples, split, trainer, settings.seed)
+    fitted = fit_and_score(samples, split, trainer, settings.seed)
     trained = samples.take(fitted.rows["train"])
     graphs = export(fitted.model, trained, fitted.held.samples)
     # From the graph itself, since 8 bits move the signatures a little.
@@ -246,26 +199,37 @@ def _train_one(
             "versions": evaluation.versions(),
         },
     )
-    roles = np.full(len(samples), "gap", object)
-    for name, own in fitted.rows.items():
-        roles[own] = name
-    listed = samples.table[["path", "flight", "capture", "stage"]].assign(
-        group=split.groups, set=roles
-    )
     with recorded(
         folder, PRODUCT, _FILES, {"settings": vars(settings), "from_model": start and start.folder}
     ):
         metrics = write_evaluation(
             folder, f"Model {folder.name}", fitted.held, stages, about, fitted.history
         )
-        write_frame(folder / SPLIT_NAME, listed.value_counts(sort=False).reset_index())
-        stored = {WEIGHTS_NAME: save(weights_of(fitted.model)), GRAPH_NAME: graphs.exact}
-        for name, content in (
-            stored | ({QUICK_GRAPH_NAME: graphs.quick} if graphs.quick else {})
-        ).items():
-            with whole_file(folder / name) as partial:
-                partial.write_bytes(content)
+        _write_split(folder / SPLIT_NAME, samples, split, fitted)
+        _write_network(folder, fitted, graphs)
         write_text(folder / FAMILIARITY_NAME, json.dumps(known.to_json()))
         write_json(folder / CARD_NAME, card.to_json())
     trainer.tidy_up()
     return metrics
+
+
+def _write_split(path: Path, samples: Samples, split: Split, fitted: Fitted) -> None:
+    roles = np.full(len(samples), "gap", object)
+    for name, rows in fitted.rows.items():
+        roles[rows] = name
+    images = samples.table[["path", "flight", "capture", "stage"]]
+    listed = images.assign(group=split.groups, set=roles)
+    write_frame(path, listed.value_counts(sort=False).reset_index())
+
+
+def _write_network(folder: Path, fitted: Fitted, graphs: Graphs) -> None:
+    from safetensors.torch import save
+
+    from classify.learning.checkpoint import weights_of
+
+    weights = save(weights_of(fitted.model))
+    files = {WEIGHTS_NAME: weights, GRAPH_NAME: graphs.exact, QUICK_GRAPH_NAME: graphs.quick}
+    for name, content in files.items():
+        if content:
+            with whole_file(folder / name) as partial:
+                partial.write_bytes(content)

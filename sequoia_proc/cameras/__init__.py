@@ -15,6 +15,8 @@ from sequoia_proc.choices import PathLike
 from sequoia_proc.errors import FrameError
 
 _LEAST_SIDE = 400
+_RUN_PX = 512
+_LEAST_BLACK = 8
 _READERS: dict[str, Callable[[Tags], Frame]] = {
     "parrot": sequoia.read,
     "micasense": micasense.read,
@@ -74,6 +76,22 @@ def read_frames(paths: Iterable[Path]) -> tuple[list[Frame], dict[Path, FrameErr
 
 def read_pixels(frame: Frame) -> Array:
     """The stored counts, unrotated: lens and vignetting tags refer to this array."""
+    pixels = _stored_pixels(frame)
+    if frame.response.black >= _LEAST_BLACK and _has_lost_sectors(pixels, frame.response.black):
+        raise FrameError(
+            f"{frame.path} has a stretch of zeros, as a card fault leaves. {COPY_AGAIN}"
+        )
+    return pixels
+
+
+def _has_lost_sectors(pixels: Array, black: float) -> bool:
+    """Even darkness reads as the black level, so a lit frame has no long run of zeros."""
+    runs = pixels.ravel()[: pixels.size // _RUN_PX * _RUN_PX].reshape(-1, _RUN_PX)
+    suspects = runs[runs[:, 0] == 0]
+    return not suspects.any(1).all() and bool(runs[:, 0].max() > 2 * black)
+
+
+def _stored_pixels(frame: Frame) -> Array:
     if frame.plain_pixels:  # spares parsing the directory again, which takes longer than this
         (offset, dtype), (rows, columns) = frame.plain_pixels, frame.optics.shape
         with suppress(OSError, ValueError):

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from sequoia_proc.arrays import Array
+from sequoia_proc.earth import local_metres
 from sequoia_proc.flight.card import Capture
-from sequoia_proc.raster.reading import METRES_PER_DEGREE
 
 HeightSource = Literal["given", "tag", "ground", "motion"]
 
@@ -49,8 +49,7 @@ def track(captures: Sequence[Capture]) -> Array:
         float,
     ).reshape(-1, 3)
     for origin in places[np.isfinite(places[:, 0])][:1]:
-        places[:, :2] = ((places[:, :2] - origin[:2] + 180) % 360 - 180) * METRES_PER_DEGREE
-        places[:, 0] *= np.cos(np.radians(origin[1]))
+        places[:, :2] = local_metres(places[:, :2], origin[:2])
     return places
 
 

@@ -1,5 +1,6 @@
 """Captures into outings, which share their panels, and outings into flights."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,9 @@ from sequoia_proc.choices import BANDS
 from sequoia_proc.flight import clock
 from sequoia_proc.flight.card import Capture
 from sequoia_proc.flight.height import Height, ground_altitude, legs
+
+# All that `Flight.names` gives.
+FLIGHT_NAME = re.compile(r"(\d{4}-\d\d-\d\d|undated)(_\d{4})?(_\d+m|_leg\d+)?(-\d+)?")
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from sequoia_proc.flight.card import Capture
 from sequoia_proc.geometry.warp import Grid, View
 from sequoia_proc.indices import INDICES
 from sequoia_proc.pipeline import Rig, register, sensor_images
+from sequoia_proc.radiometry.calibration import CEILINGS
 from sequoia_proc.raster import Layer, Raster, open_raster
 from sequoia_proc.records import RECORD_NAME, Record, read_record
 from sequoia_proc.resume import stamps
@@ -78,7 +79,7 @@ def _from_raw(record: Record, raster: Path) -> Raster:
     capture = Capture(raster.stem, frames, reference.time, is_panel=False)
     rig = Rig(Grid(**record["rig"]["grid"]), reference.band, views, record["rig"]["near"])
     images = sensor_images(capture, rig, entry["lines"], record["settings"]["black_level"])
-    ceiling = 1.0 if record["calibration"]["scale"] == "reflectance" else np.inf
+    ceiling = CEILINGS[record["calibration"]["scale"]]
     done = register(images, rig, tuple(entry["lines"]), ceiling=ceiling)
     return Raster(done.pixels, done.bands)
 

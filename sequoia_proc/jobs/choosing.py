@@ -51,8 +51,10 @@ def sampled(images: list[Opened], count: int | None, seed: int) -> list[Opened]:
     """Chosen by name, so that the same seed takes the same frames of a simulated copy."""
     if count is None:
         return images
-    by_flight: dict[str, list[Opened]] = defaultdict(list)
+    if count < 1:
+        raise InputError("--sample is the number of frames to take from each flight, at least 1.")
+    flights: dict[str, list[Opened]] = defaultdict(list)
     for image in sorted(images, key=lambda i: sha256(ascii((seed, i.capture)).encode()).digest()):
-        by_flight[image.flight].append(image)
-    chosen = {image.source for own in by_flight.values() for image in own[:count]}
+        flights[image.flight].append(image)
+    chosen = {image.source for own in flights.values() for image in own[:count]}
     return [image for image in images if image.source in chosen]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sequoia_proc.choices import PathLike
 from sequoia_proc.errors import InputError
+from sequoia_proc.files import LABELS_NAME
 from sequoia_proc.jobs.mosaic import MosaicResult, mosaic
 from sequoia_proc.jobs.plots import PlotsResult, plots
 from sequoia_proc.jobs.process import RunResult, ndvi
@@ -36,7 +37,7 @@ def demo(output: PathLike = "demo", *, seed: int = 0) -> DemoResult:
         season.write_plots(folder / OUTLINES)
     frames = ndvi(folder / CARD, folder / "ndvi")
     patches = tile(frames.output, folder / "patches")
-    if not (labels := patches.output / "labels.csv").exists():
+    if not (labels := patches.output / LABELS_NAME).exists():
         season.write_labels(labels, "flight")
     maps = mosaic(frames.output, folder / "maps")
     stages = _stage_maps(maps.output, folder / STAGE_MAPS)

@@ -1,4 +1,4 @@
-"""What is written about a flight beside its rasters, and which folder it gets."""
+"""What is written about a flight beside its rasters."""
 
 import math
 from collections import Counter

@@ -27,7 +27,7 @@ def process_flight(
 ) -> FlightResult:
     plan, tasks = plan_flight(product, flight, calibration, folder.resolve(), settings)
     details = {
-        "inputs": [path.resolve() for path in sources],
+        "inputs": sources,
         **flight_records.flight_record(flight, calibration, plan, tasks),
     }
     files = [*flight_records.FILES, *(name for task in tasks for name in plan.files(task))]

@@ -19,7 +19,7 @@ from sequoia_proc.mapping.placement import PHOTOGRAMMETRY, Placement, place
 from sequoia_proc.raster import Layer, Provenance, Window
 from sequoia_proc.raster.cog import write_cog
 from sequoia_proc.raster.value import windows
-from sequoia_proc.records import Record, locked, read_record, recorded
+from sequoia_proc.records import Record, locked, read_record, recorded, supersedes
 from sequoia_proc.report.map import PREVIEW_SIDE, warnings_on, write_footprints, write_map_report
 from sequoia_proc.resume import Journal, stamps, step_key
 from sequoia_proc.sources import MAPS, Opened, by_flight, find_sources, open_all
@@ -48,7 +48,10 @@ class MosaicResult:
 
 @dataclass(frozen=True)
 class _Mapper:
+    """`sources` are the folders of frames that this run maps."""
+
     folder: Path
+    sources: set[Path]
     resolution: float | None
     compress: bool
     workers: int | None
@@ -58,7 +61,7 @@ class _Mapper:
         """Make one flight's map, unless it is there. Other flights' maps stay as they are."""
         maps = (read_record(self.folder) or {}).get(MAPS, {})
         identity, journal = _identity(frames), Journal(self.folder)
-        name = _name(flight, identity, maps)
+        name = self._name(flight, identity, maps)
         files = _files([name])
         key = step_key(stamps(f.source.path for f in frames), self.resolution, self.compress)
         if key in journal.results and name in maps:
@@ -74,7 +77,7 @@ class _Mapper:
             raise InputError(f"--resolution {pixel_m:g} m is over a quarter of a frame. Give less.")
         layer = blended(placement, pixel_m, _provenance(placement, name))
         summary = _summary(placement, layer, self.workers) | identity
-        others = {other: own for other, own in maps.items() if not _replaces(identity, own)}
+        others = {other: own for other, own in maps.items() if not self._replaces(identity, own)}
         with recorded(self.folder, MAPS, files, {MAPS: others}, _files(others)) as record:
             raster, picture, footprints, page = (self.folder / own for own in files)
             small = write_cog(raster, layer, self._pieces(layer), PREVIEW_SIDE, self.compress)
@@ -83,6 +86,20 @@ class _Mapper:
             record[MAPS] = others | {name: summary}
         journal.add(key, files, None)
         return MapResult(raster, summary)
+
+    def _replaces(self, own: Record, earlier: Record) -> bool:
+        source = Path(earlier["source"])
+        same_source = earlier["source"] == own["source"] or not source.exists()
+        if earlier["kind"] != own["kind"] or (source in self.sources and not same_source):
+            return False
+        return supersedes({*own["frames"]}, {*earlier["frames"]}, same_source)
+
+    def _name(self, flight: str, own: Record, maps: Record) -> str:
+        """That of the same frames' earlier map, or else a name that no other map has."""
+        taken = {name.casefold() for name, other in maps.items() if not self._replaces(own, other)}
+        longer = (f"{flight}-{own['kind']}" + f"-{n}" * (n > 1) for n in count(1))
+        names = map(file_name, chain([flight], longer))
+        return next(name for name in names if name.casefold() not in taken)
 
     def _pieces(self, layer: Layer) -> Iterator[tuple[Window, Array]]:
         parts = windows(layer.shape, _WINDOW)
@@ -109,8 +126,9 @@ def mosaic(
     frames = [image for image in images if not image.layer.place]
     if not frames:
         raise InputError(f"{source} holds maps already. Name a folder of frames, such as ndvi.")
-    mapper, maps = _Mapper(folder, resolution, compress, workers, scheduler), []
-    stopped = []
+    sources = {frame.source.path.parent for frame in frames}
+    mapper = _Mapper(folder, sources, resolution, compress, workers, scheduler)
+    maps, stopped = [], []
     with locked(folder):
         for name, own in _fields(frames):
             try:
@@ -123,6 +141,10 @@ def mosaic(
         raise InputError("\n".join(stopped))
     faults += [*stopped, *(why for own in maps for why in own.summary["left_out"])]
     notes = [f"{own.path.stem}: {text}" for own in maps for text in warnings_on(own.summary)]
+    for name, about in (read_record(folder) or {})[MAPS].items():
+        origin = Path(about["source"])
+        if origin.is_relative_to(source.resolve()) and origin not in sources:
+            notes.append(f"The map {name} was kept as it is, though {origin} has no frames now.")
     return MosaicResult(folder, maps, faults, notes)
 
 
@@ -144,23 +166,8 @@ def _identity(frames: Sequence[Opened]) -> Record:
         "source": str(frames[0].source.path.parent),
         "kind": kind
         + (f"-{known[0].height_m:g}m-{known[0].simulated}" if known[0].simulated else ""),
-        "frames": [f"{own.serial} {own.time} {own.capture}" for own in known],
+        "frames": [f"{own.serial} {own.time or own.capture}" for own in known],
     }
-
-
-def _replaces(own: Record, earlier: Record) -> bool:
-    """A part of a flight, mapped from elsewhere, must not take the place of the whole."""
-    shared = len({*earlier["frames"]} & {*own["frames"]})
-    least = 0 if earlier["source"] == own["source"] else len(earlier["frames"]) / 2
-    return earlier["kind"] == own["kind"] and shared > least
-
-
-def _name(flight: str, own: Record, maps: Record) -> str:
-    """That of the same frames' earlier map, or else a name that no other map has."""
-    taken = {name.casefold() for name, earlier in maps.items() if not _replaces(own, earlier)}
-    longer = (f"{flight}-{own['kind']}" + f"-{n}" * (n > 1) for n in count(1))
-    names = map(file_name, chain([flight], longer))
-    return next(name for name in names if name.casefold() not in taken)
 
 
 def _require_flat(placement: Placement) -> None:

@@ -59,12 +59,13 @@ class Settings:
 
         if self.height is not None and not 0 < self.height < 1e5:
             raise InputError("--height is the height above the ground in metres, above 0.")
+        object.__setattr__(self, "height", self.height and float(self.height))  # NumPy's is no JSON
 
     def panel_settings(self) -> PanelSettings:
         return PanelSettings(
             parse_targets(self.panel_reflectance, "--panel-reflectance"),
             parse_regions(self.panel_region, "--panel-region"),
-            tuple(as_paths(self.panel)),
+            tuple(as_paths(self.panel or ())),
         )
 
     def affecting_results(self) -> Mapping[str, object]:

@@ -22,7 +22,7 @@ from sequoia_proc.indices import INDICES
 from sequoia_proc.jobs.options import Settings
 from sequoia_proc.pipeline import Line, Rig, register, sensor_images
 from sequoia_proc.quality import Measures
-from sequoia_proc.radiometry.calibration import Scale
+from sequoia_proc.radiometry.calibration import CEILINGS, Scale
 from sequoia_proc.radiometry.sensor import radiance
 from sequoia_proc.raster import Provenance, Raster, write_raster
 from sequoia_proc.resume import stamps, step_key
@@ -100,21 +100,22 @@ class Plan:
         if rejected := self._rejection(task.known):
             return rejected
         capture = task.capture
+        frames = {band: capture.frame(band) for band in task.lines}
         if not np.isfinite(list(task.lines.values())).all():
             raise FrameError(
                 f"{capture.first.path} has no sunshine record within 10 s. Use "
                 "--calibration panel to do without the sensor."
             )
         for band, (factor, _) in task.lines.items():
-            if not 1e-12 < _full_scale(capture.frame(band), factor) < 1e12:
+            if not 1e-12 < _full_scale(frames[band], factor) < 1e12:
                 raise FrameError(
-                    f"{capture.frame(band).path} has an impossible light or exposure. {COPY_AGAIN}"
+                    f"{frames[band].path} has an impossible light or exposure. {COPY_AGAIN}"
                 )
         images = sensor_images(capture, self.rig, task.lines, self.settings.black_level)
         measures = _measured(task, images, self.rig.reference)
         if rejected := self._rejection(measures):
             return rejected
-        ceiling = 1.0 if self.scale == "reflectance" else np.inf
+        ceiling = CEILINGS[self.scale]
         if self.product == PER_BAND:
             for band, name in zip(task.lines, self.files(task), strict=True):
                 whole = _without_gaps(images[band], task, band, self.settings)

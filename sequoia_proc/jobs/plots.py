@@ -119,7 +119,8 @@ def _date(image: Opened) -> str:
 
 
 def _labels(maps: Sequence[Opened]) -> list[str]:
-    kinds = [(own.source.path.stem, own.layer.bands) for own in maps]
+    """Their names, or whole paths where two would give rows that are alike."""
+    kinds = [(own.source.path.stem, bool(own.layer.provenance.stages)) for own in maps]
     return [
         kind[0] if kinds.count(kind) == 1 else str(own.source.path)
         for own, kind in zip(maps, kinds, strict=True)

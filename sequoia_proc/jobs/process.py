@@ -60,6 +60,7 @@ def reflectance(
 
 
 def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunResult:
+    sources = as_paths(sources)
     inputs = find_inputs(sources, settings.panel_settings())
     key = _run_key(product, inputs, output, settings)
     journals = (Journal(path.parent, key) for path in output.glob(f"*/{RECORD_NAME}"))
@@ -69,7 +70,9 @@ def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunR
         return RunResult(product, output, earlier, [], [*done["notes"], _NOTHING_TO_DO])
     found = survey(inputs, settings.height)
     _require_wanted_panel(found, settings)
-    results, stopped = _process_all(product, found, as_paths(sources), output, settings)
+    ids = {capture.id for flight, _ in found.flights for capture in flight.outing}
+    folders = FlightFolders(output, product, [path.resolve() for path in sources], ids)
+    results, stopped = _process_all(found, folders, settings)
     if not results:
         raise type(stopped[0])(
             "\n".join([*map(str, stopped), *islice(found.unreadable.values(), 3)])
@@ -81,7 +84,7 @@ def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunR
     left_out = [*map(str, stopped), *found.unreadable.values()]
     if not (left_out or failures):  # what failed gets another try, since card readers do falter
         _note_finished(key, results, found.notes)
-    return RunResult(product, output, results, left_out, found.notes)
+    return RunResult(product, output, results, left_out, [*found.notes, *folders.notes])
 
 
 def _run_key(product: str, inputs: Inputs, output: Path, settings: Settings) -> str:
@@ -112,12 +115,10 @@ def _note_finished(key: str, results: Sequence[FlightResult], notes: Sequence[st
 
 
 def _process_all(
-    product: str, found: Survey, sources: list[Path], output: Path, settings: Settings
+    found: Survey, folders: FlightFolders, settings: Settings
 ) -> tuple[list[FlightResult], list[InputError]]:
     results: list[FlightResult] = []
-    stopped, inputs = [], [str(path.resolve()) for path in sources]
-    ids = {capture.id for flight, _ in found.flights for capture in flight.outing}
-    folders = FlightFolders(output, product, inputs, ids)
+    stopped, product, sources = [], folders.product, folders.inputs
     for flight, panel in found.flights:
         try:
             calibration = calibrate_for(product, flight, panel, settings)

@@ -8,23 +8,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
+
 from sequoia_proc import altitude
 from sequoia_proc.batch import run_batch
 from sequoia_proc.cameras.photo import write_photo
 from sequoia_proc.choices import LENS_BLUR_PX, SENSOR_NOISE, AltitudeMethod, PathLike
 from sequoia_proc.errors import FrameError, InputError, OutputError
-from sequoia_proc.files import PHOTO_SUFFIXES, TIFF_SUFFIXES, whole_file
+from sequoia_proc.files import LABELS_NAME, PHOTO_SUFFIXES, TIFF_SUFFIXES, file_called, whole_file
 from sequoia_proc.indices import INDICES, find_index
 from sequoia_proc.jobs.bands_behind import BandFinder
 from sequoia_proc.jobs.choosing import flown_near
 from sequoia_proc.raster import Decoding, Layer, Provenance
 from sequoia_proc.raster.writing import write_layer
-from sequoia_proc.records import locked, read_record, recorded, require_free
+from sequoia_proc.records import RECORD_NAME, locked, read_record, recorded, require_free, withdraw
 from sequoia_proc.resume import Journal, stamps, stamps_under, step_key
-from sequoia_proc.sources import Opened, find_sources, open_all
+from sequoia_proc.sources import Opened, Source, find_sources, open_all
 
 PRODUCT = "simulated images"
-LABELS = "labels.csv"
 _SAME_HEIGHT = 1.03  # heights from GPS are not known more closely
 _INDEX_ONLY = (
     "Only the index was available for {count} of the rasters, so it was blurred in place of its "
@@ -120,7 +121,7 @@ def simulate_altitude(
     scheduler: str | None = None,
 ) -> SimulationResult:
     """Write the images under `source` as seen from each height `to`, into `<source>-<to>m`."""
-    source, heights = Path(source), sorted(set(to if isinstance(to, Sequence) else [to]))
+    source, heights = Path(source), np.unique(to).astype(float).tolist()
     if method not in get_args(AltitudeMethod):
         raise InputError(f"method must be one of {', '.join(get_args(AltitudeMethod))}.")
     if (
@@ -143,7 +144,7 @@ def simulate_altitude(
     settings = {name: value for name, value in vars(simulation).items() if name != "finder"}
     shared = step_key(settings, decoding, stamps_under(bands))
     steps = {
-        path: step_key(shared, stamps([image.source.path]), from_m, to_m)
+        path: step_key(shared, stamps(image.source.files), from_m, to_m)
         for image, from_m, targets in tasks
         for to_m, path in targets.items()
     }
@@ -177,6 +178,7 @@ def simulate_altitude(
     if not any(written.values()):
         raise InputError(faults[0])
     notes = [_INDEX_ONLY.format(count=index_only)] if index_only else []
+    notes += _withdraw_orphans(source, found, outputs.values())
     return SimulationResult(
         len(images), images[0].source.is_photo, outputs, written, list(dict.fromkeys(faults)), notes
     )
@@ -253,7 +255,21 @@ def _claim_folders(
 
 def _copy_labels(source: Path, outputs: Iterable[Path]) -> None:
     """Once made, a copy is the user's own."""
-    for path in [folder / LABELS for folder in outputs if (source / LABELS).is_file()]:
-        if not path.exists():
-            with whole_file(path) as partial:
-                shutil.copyfile(source / LABELS, partial)
+    original = file_called(LABELS_NAME, source)
+    for folder in outputs:
+        if original and not file_called(LABELS_NAME, folder):
+            with whole_file(folder / LABELS_NAME) as partial:
+                shutil.copyfile(original, partial)
+
+
+def _withdraw_orphans(source: Path, found: list[Source], outputs: Iterable[Path]) -> list[str]:
+    """Remove the copies of flights that have left the source, or now have another name there."""
+    root, present, notes = source.resolve(), {own.path.parent for own in found}, []
+    for output in outputs:
+        for folder in [path.parent for path in output.rglob(RECORD_NAME)]:
+            record, origin = read_record(folder) or {}, root / folder.relative_to(output)
+            made_from_it = (record.get("product"), record.get("source")) == (PRODUCT, str(origin))
+            if made_from_it and origin not in present:
+                withdraw(folder)
+                notes.append(f"The images in {folder} were removed, since {origin} has none now.")
+    return notes

@@ -1,7 +1,8 @@
 """From the folders that the user names to flights, each with its panel settings."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sequoia_proc.choices import Paths
@@ -12,6 +13,8 @@ from sequoia_proc.flight.outings import Flight, flights, outings
 from sequoia_proc.jobs.heights import with_heights
 from sequoia_proc.jobs.panel_search import with_panels_found
 from sequoia_proc.radiometry.panel_settings import PanelSettings, nearest_settings
+
+_SAME_PANEL = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,11 @@ class Inputs:
 
 
 def find_inputs(sources: Paths, given: PanelSettings) -> Inputs:
-    roots, frames = [path.resolve() for path in as_paths(sources)], find_frames(sources)
+    sources = as_paths(sources)
+    roots, frames = [path.resolve() for path in sources], find_frames(sources)
     if not frames:
         raise InputError(
-            f"{', '.join(map(str, as_paths(sources)))} holds no raw multispectral frames. Give "
+            f"{', '.join(map(str, sources))} holds no raw multispectral frames. Give "
             "the folder with the camera's TIFF files."
         )
     folders = sorted({path.parent for path in frames})
@@ -47,13 +51,21 @@ def find_inputs(sources: Paths, given: PanelSettings) -> Inputs:
 def survey(inputs: Inputs, height: float | None = None) -> Survey:
     card, named = read_card(inputs.frames, inputs.panels), set(inputs.panels)
     found, notes = [], list(card.notes)
+    several_cameras = len({capture.camera for capture in card.captures}) > 1
     for outing in outings(card.captures):
         own = with_heights(
             flights(_with_named_panels_only(with_panels_found(outing), named)), height
         )
-        found += [
-            (f, inputs.settings.get(f.captures[0].first.path.parent, inputs.given)) for f in own
-        ]
+        for flight in own:
+            panel = inputs.settings.get(flight.captures[0].first.path.parent, inputs.given)
+            if _contradicts_tags(panel, flight):
+                # Values given for a card of several cameras are for the one that needs them.
+                panel = replace(panel, reflectance=()) if several_cameras else panel
+                notes.append(
+                    f"The panel in {flight.panels[0].first.path} states another reflectance than "
+                    f"the one given. {'Its own' if several_cameras else 'The given one'} was used."
+                )
+            found.append((flight, panel))
         if not own:
             notes.append(
                 f"The panel capture {outing[0].first.path} belongs to no flight: its camera took "
@@ -62,6 +74,15 @@ def survey(inputs: Inputs, height: float | None = None) -> Survey:
     if not found:
         raise InputError(f"{notes[-1]} Give the folder of the flight as well.")
     return Survey(found, card.unreadable, notes)
+
+
+def _contradicts_tags(given: PanelSettings, flight: Flight) -> bool:
+    return len(given.reflectance) == 1 and any(
+        not math.isclose(given.reflectance[0].get(band, tagged), tagged, rel_tol=_SAME_PANEL)
+        for capture in flight.panels
+        for band, frame in capture.frames.items()
+        if frame.panel and (tagged := frame.panel.reflectance)
+    )
 
 
 def _with_named_panels_only(outing: Sequence[Capture], named: set[Path]) -> list[Capture]:

@@ -13,6 +13,7 @@ from sequoia_proc import patch_store
 from sequoia_proc.batch import run_batch
 from sequoia_proc.choices import MAX_NO_DATA, PATCH_SIDE, STUDY_CROP, PathLike
 from sequoia_proc.errors import FrameError, InputError
+from sequoia_proc.files import SIMULATED_SUFFIX
 from sequoia_proc.jobs.choosing import flown_near, sampled, without
 from sequoia_proc.mapping.boundaries import read_boundaries
 from sequoia_proc.mapping.footprints import footprints
@@ -23,8 +24,6 @@ from sequoia_proc.raster.writing import write_layer
 from sequoia_proc.records import RECORD_NAME, recorded, require_free
 from sequoia_proc.resume import Journal, stamps, stamps_under, step_key
 from sequoia_proc.sources import Opened, find_sources, open_all
-
-_SIMULATED_SUFFIX = re.compile(r"-[\d.]+m(-optical)?$")
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def tile(
 ) -> TileResult:
     """Cut the rasters under `source` into patches. `output` is `patches` with its suffix."""
     source, tiling = Path(source), Tiling(size, stride, crop, max_no_data)
-    suffix = _SIMULATED_SUFFIX.search(source.resolve().name)
+    suffix = re.search(f"{SIMULATED_SUFFIX}$", source.resolve().name)
     folder = Path(output or patch_store.PRODUCT + (suffix[0] if suffix else ""))
     settings: dict[str, object] = {
         "mask": mask,
@@ -75,7 +74,11 @@ def tile(
     settings["flown_at"] = flown_at
     found, journal = find_sources(source, skip=[folder]), Journal(folder)
     key = step_key(
-        tiling, settings, files, stamps(s.path for s in found), stamps_under(mask, boundary)
+        tiling,
+        settings,
+        files,
+        stamps(f for s in found for f in s.files),
+        stamps_under(mask, boundary),
     )
     if earlier := journal.results.get(key):
         return TileResult(folder, **earlier, left_out=[])

@@ -16,7 +16,7 @@ from sequoia_proc.errors import InputError
 from sequoia_proc.geometry.attitude import through
 from sequoia_proc.mapping.placement import Placed, Placement
 from sequoia_proc.raster import Georeference, Layer, Provenance, Shape, Window
-from sequoia_proc.raster.reading import MAX_PIXELS, MAX_SIDE
+from sequoia_proc.raster.foreign import MAX_PIXELS, MAX_SIDE
 
 _NODE_STEP = 8  # weights are smooth, so they are worked out at every eighth pixel
 _SEAM = 0.025  # in the tangent of the angle from overhead
@@ -95,8 +95,8 @@ def blended(placement: Placement, pixel_m: float, provenance: Provenance) -> Lay
             f"--resolution coarser than {pixel_m:g} m."
         )
     transform = (pixel_m, 0, west * pixel_m, 0, -pixel_m, north * pixel_m)
-    to_map = np.reshape([*transform, 0, 0, 1], (3, 3)) @ _moved(0.5, 0.5)
-    views = [_view(frame, to_map) for frame in placement.frames]
+    place = Georeference(placement.crs, tuple(map(float, transform)), pixel_m)
+    views = [_view(frame, place.moved(0.5, 0.5).matrix) for frame in placement.frames]
     on_map = (corners - (west, north)) * (1, -1)
     starts, stops = on_map.min(1), on_map.max(1)
     bands = views[0].layer.bands
@@ -106,7 +106,6 @@ def blended(placement: Placement, pixel_m: float, provenance: Provenance) -> Lay
         near = (stops > (columns.start, rows.start)) & (starts < (columns.stop, rows.stop))
         return _blend([views[i] for i in np.flatnonzero(near.all(1)).tolist()], window, len(bands))
 
-    place = Georeference(placement.crs, tuple(map(float, transform)), pixel_m)
     return Layer(shape, bands, read, provenance, place, striped=False)
 
 

@@ -100,6 +100,8 @@ def _datasets(path: Path) -> list[str]:
         return [str(path.absolute())]
     with ZipFile(path) as archive:
         names = [n for n in archive.namelist() if n.lower().endswith(".shp") and "/._" not in n]
+    if not names:
+        raise InputError(f"{path} holds no Shapefile. Unzip it, and name the file of outlines.")
     return [f"/vsizip/{path.absolute().as_posix()}/{name}" for name in names]
 
 
@@ -132,6 +134,8 @@ def read_boundaries(path: Path) -> Boundaries:
                 for name, kind in pyogrio.list_layers(dataset)
                 if kind
             ]
+    except InputError:
+        raise
     except (RuntimeError, ValueError, BadZipFile) as error:
         raise InputError(f"{path} cannot be read. Save it again from a GIS.") from error
     every = [(name, _layer(path, about, wkb, values)) for name, (about, _, wkb, values) in read]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from sequoia_proc.raster.reading import METRES_PER_DEGREE
+from sequoia_proc.earth import local_metres
 from sequoia_proc.sources import Opened
 
 _LEAST_CELL_M = 100.0
@@ -23,8 +23,7 @@ def by_field(frames: Sequence[Opened]) -> list[list[Opened]]:
     if not placed.any():
         return [ordered]
     origin = np.median(tags[placed], 0)
-    metres = ((tags[placed, :2] - origin[:2] + 180) % 360 - 180) * METRES_PER_DEGREE
-    metres[:, 0] *= np.cos(np.radians(origin[1]))
+    metres = local_metres(tags[placed, :2], origin[:2])
     cell_m = max(_LEAST_CELL_M, _CELL_HEIGHTS * origin[2])
     cells, own_cell = np.unique(metres // cell_m, axis=0, return_inverse=True)
     tree = KDTree(cells)

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import InputError
 from sequoia_proc.geometry.attitude import through
@@ -31,8 +29,7 @@ def footprints(
     found: dict[Source, Footprint | str] = {}
     for image in images:
         if (where := image.layer.place) and where.crs:
-            centred = np.reshape([*where.moved(0.5, 0.5).transform, 0, 0, 1], (3, 3))
-            found[image.source] = Footprint(where.crs, centred)
+            found[image.source] = Footprint(where.crs, where.moved(0.5, 0.5).matrix)
     loose = [image for image in images if image.source not in found]
     return found | _placed(loose, workers) if loose else found
 

@@ -89,7 +89,7 @@ class Masks:
     def at(cls, path: Path) -> "Masks":
         if not path.exists():
             raise InputError(f"{path} does not exist. Give a mask image, or a folder of them.")
-        files = visible_files(path, TIFF_SUFFIXES + PHOTO_SUFFIXES)
+        files = visible_files(path, TIFF_SUFFIXES + PHOTO_SUFFIXES) if path.is_dir() else ()
         return cls(path, {file.stem.casefold(): file for file in files})
 
     def keep(self, layer: Layer, capture: str) -> Keep:

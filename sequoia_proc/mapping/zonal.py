@@ -37,7 +37,7 @@ class Outline:
 
     def values(self) -> Iterator[Array]:
         """(band, pixel), a part at a time."""
-        to_pixels = np.linalg.inv(np.reshape([*self.place.transform, 0, 0, 1], (3, 3)))
+        to_pixels = np.linalg.inv(self.place.matrix)
         points = through(to_pixels, shapely.get_coordinates(self.shape))
         size = self.layer.shape[::-1]
         left, top = np.floor(points.min(0)).clip(0, size).astype(int).tolist()
@@ -53,9 +53,7 @@ class Outline:
     def valid_share(self, valid: int, on_map: int) -> float:
         rows, columns = self.layer.shape
         corners = np.array([(0, 0), (columns, 0), (columns, rows), (0, rows)])
-        extent = shapely.Polygon(
-            through(np.reshape([*self.place.transform, 0, 0, 1], (3, 3)), corners)
-        )
+        extent = shapely.Polygon(through(self.place.matrix, corners))
         return float(valid / max(on_map, 1) * (self.shape & extent).area / self.shape.area)
 
 

@@ -19,6 +19,7 @@ from sequoia_proc.radiometry.shots import ShotEvidence, differ, sensor_doubts, t
 from sequoia_proc.radiometry.sunshine import seconds
 
 Scale = Literal["reflectance", "relative", "uncalibrated"]
+CEILINGS: dict[Scale, float] = {"reflectance": 1.0, "relative": np.inf, "uncalibrated": np.inf}
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from sequoia_proc.errors import FrameError
+
 _WARNING_FILTERS = threading.Lock()
 _CACHE_BYTES = 128 * 2**20  # GDAL's default is a twentieth of the machine's memory
 
@@ -45,3 +47,16 @@ def write_errors() -> Iterator[None]:
         yield
     except (CPLE_BaseError, RasterioError, SystemError) as error:
         raise OSError("the disk may be full") from error
+    except UnicodeError as error:
+        raise OSError("GDAL cannot spell its path, so choose a plainer one") from error
+
+
+@contextmanager
+def damage_named(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FrameError:
+        raise
+    except Exception as error:  # damaged bytes make the parsers raise nearly any type
+        cause = "is damaged, or is not a TIFF" if path.is_file() else "is missing"
+        raise FrameError(f"{path} {cause}. Make or copy it again.") from error

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Self, get_args
 
+import numpy as np
+
 from sequoia_proc.arrays import Array
 
 FORMAT_VERSION = 1
@@ -79,6 +81,11 @@ class Georeference:
     crs: str
     transform: tuple[float, ...]
     pixel_m: float | None = None
+
+    @property
+    def matrix(self) -> Array:
+        """As a homography."""
+        return np.reshape([*self.transform, 0, 0, 1], (3, 3))
 
     def moved(self, top: float, left: float) -> "Georeference":
         a, b, c, d, e, f = self.transform
