@@ -63,9 +63,9 @@ def main() -> None:
       classify train patches/ --labels stages.csv
       classify predict patches/
     """
-    # glibc would keep a network's large buffers on its heap, where they strand 300 MB.
+    # glibc would keep a network's large buffers on its heap, where they strand hundreds of MB.
     if mallopt := sys.platform == "linux" and getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, 12_000_000)
+        mallopt(_M_MMAP_THRESHOLD, 5_000_000)
         mallopt(_M_TRIM_THRESHOLD, 64_000_000)
 
 
