@@ -53,9 +53,8 @@ def cross_followed(held: HeldOut, column: str, stages: Stages) -> tuple[Array, f
     """
     table, logits = held.samples.table, held.answers.probabilities.astype(float)
     folds = pd.Series(held.fold, table.index)
-    whole = (
-        folds.groupby(table[column]).transform("first").to_numpy()
-    )  # a series is followed in one piece
+    # A series is followed in one piece.
+    whole = folds.groupby(table[column]).transform("first").to_numpy()
     for fold in np.unique(whole):
         own = whole == fold
         others = ~folds.isin(folds[own]).to_numpy()

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from unicodedata import normalize
@@ -40,10 +41,8 @@ class Places:
             for start in range(len(place)):
                 self._by_ending[place[start:]].append(place)
         self._most_shared = max((self._shared(self._split(own)[0]) for own in given), default=0)
-        self._beside = [
-            set() if within else {path_parts(own.name) for own in folder.glob("*/")}
-            for folder in root.parents
-        ]
+        self._above, self._within = root.parents, within
+        self._folders_in = cache(_folders_in)
 
     def named_by(self, path: Parts) -> list[Parts]:
         if path in self._by_relative:
@@ -69,6 +68,12 @@ class Places:
     def _is_elsewhere(self, above: Parts) -> bool:
         """Whether it leaves the root's path for a neighbour, or where other rows keep to it."""
         shared = self._shared(above)
-        if shared >= min(len(above), len(self._beside)):
+        if shared >= min(len(above), len(self._above)):
             return False
-        return shared < self._most_shared or (above[-1 - shared],) in self._beside[shared]
+        if shared < self._most_shared:
+            return True
+        return not self._within and (above[-1 - shared],) in self._folders_in(self._above[shared])
+
+
+def _folders_in(folder: Path) -> set[Parts]:
+    return {path_parts(own.name) for own in folder.glob("*/")}

@@ -132,7 +132,8 @@ def _claim(
     claims: Claims, target: object, row: int, table: Table, rows: list[dict[str, str]]
 ) -> None:
     claims.setdefault(target, []).append(row)
-    first = claims[target][0]
+    if (first := claims[target][0]) == row:
+        return
     for column in table.columns:
         cells = {rows[first][column], rows[row][column]}
         if len(cells) > 1 and column != _key(table) and (column == "stage" or all(cells)):

@@ -74,9 +74,9 @@ def measure(table: pd.DataFrame, stages: Stages) -> Metrics:
     )
     per_class = _per_class(names, confusion, table.groupby("label")["group"].nunique())
     right = (truth == guess).to_numpy(float)
-    place = {name: number for number, name in enumerate(stages.names)}
-    steps = (truth.map(place) - table["best_guess"].map(place)).abs()
-    ordered = stages.order_from is not None and steps.notna().all()
+    true, guessed = stages.numbers(truth), stages.numbers(table["best_guess"])
+    steps = np.abs(true - guessed)
+    ordered = stages.order_from is not None and (np.minimum(true, guessed) >= 0).all()
     by_flight = table.assign(right=right, guess=guess).groupby(["flight", "label"])["guess"]
     majorities = by_flight.agg(lambda own: own.mode().iloc[0])
     metrics = scores(table, truth == guess) | {

@@ -60,7 +60,8 @@ def _is_hidden(name: str) -> bool:
 
 def file_called(name: str, folder: Path) -> Path | None:
     """In any letter case."""
-    return next((path for path in sorted(folder.glob("*")) if path.name.lower() == name), None)
+    any_case = re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", name)
+    return min(filter(Path.is_file, folder.glob(any_case)), default=None)
 
 
 @contextmanager

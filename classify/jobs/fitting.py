@@ -8,9 +8,7 @@ import numpy as np
 from classify.cross_validation import course_temperature, cross_validate
 from classify.evaluation import HeldOut, commonest
 from classify.judging import Answers, fit_temperature, softmax
-from classify.model import (
-    score,
-)
+from classify.model import score
 from classify.samples import Samples
 from classify.splits import Split
 from sequoia_proc.arrays import Array

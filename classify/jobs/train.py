@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -45,9 +45,6 @@ from sequoia_proc.choices import PathLike, Paths
 from sequoia_proc.errors import InputError, OutputError
 from sequoia_proc.files import whole_file, write_json, write_text
 from sequoia_proc.records import locked, read_record, recorded, require_free, withdraw
-
-if TYPE_CHECKING:
-    pass
 
 PRODUCT = "a model"
 _FILES = (

@@ -96,7 +96,8 @@ def blended(placement: Placement, pixel_m: float, provenance: Provenance) -> Lay
         )
     transform = (pixel_m, 0, west * pixel_m, 0, -pixel_m, north * pixel_m)
     place = Georeference(placement.crs, tuple(map(float, transform)), pixel_m)
-    views = [_view(frame, place.moved(0.5, 0.5).matrix) for frame in placement.frames]
+    to_map = place.moved(0.5, 0.5).matrix
+    views = [_view(frame, to_map) for frame in placement.frames]
     on_map = (corners - (west, north)) * (1, -1)
     starts, stops = on_map.min(1), on_map.max(1)
     bands = views[0].layer.bands

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from sequoia_proc.choices import BANDS, PathLike, band_name
 from sequoia_proc.errors import InputError
+from sequoia_proc.files import file_called
 
 FILE_NAME = "panel.toml"
 EVERY_CAPTURE = ""
-_ANY_CASE = re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", FILE_NAME)
 _NUMBER = r"-?\d*[.,]?\d+(?:[eE][-+]?\d+)?\s*%?"
 _ENTRY = re.compile(rf"[\s,;]*([a-z][a-z _-]*?)\s*[=:]\s*({_NUMBER})[\s,;]*", re.IGNORECASE)
 
@@ -142,5 +142,5 @@ def read_settings(path: Path) -> PanelSettings:
 def nearest_settings(folder: Path, roots: Sequence[Path]) -> PanelSettings:
     """The first `panel.toml` from `folder` up to its root, or else the working folder's."""
     within = [up for up in (folder, *folder.parents) if any(map(up.is_relative_to, roots))]
-    files = (file for up in (*within, Path.cwd()) for file in up.glob(_ANY_CASE))
-    return next((read_settings(file) for file in files if file.is_file()), PanelSettings())
+    files = (file_called(FILE_NAME, up) for up in (*within, Path.cwd()))
+    return next((read_settings(file) for file in files if file), PanelSettings())
