@@ -9,7 +9,7 @@ import pandas as pd
 from sequoia_proc.arrays import Array
 
 # For a stage, the mean and the spread of the logarithm of how many days it lasts.
-Durations = Mapping[str, Sequence[float]]
+type Durations = Mapping[str, Sequence[float]]
 
 _NEW_SEASON_DAYS = 150
 _YEAR_DAYS = 365.25
@@ -101,7 +101,7 @@ def best_course(evidence: Array, days: Array, lasting: Sequence[Sequence[float] 
         if own := lasting[stage]:
             surprise = 0.5 * np.square((np.log(np.abs(lengths) + 1) - own[0]) / own[1])
             belief -= np.minimum(surprise, _MOST_SURPRISE)
-        return belief
+        return np.asarray(belief)
 
     before = [np.where(grid == grid[0], 0, -np.inf)]
     for stage in range(len(lasting) - 1):

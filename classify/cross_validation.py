@@ -22,7 +22,7 @@ _LEAST_VISITS = 3
 
 
 def cross_validate(
-    samples: Samples, split: Split, trainer: "Trainer", seed: int, folds: Sequence[int]
+    samples: Samples, split: Split, trainer: Trainer, seed: int, folds: Sequence[int]
 ) -> tuple[HeldOut, float]:
     """The held-out answers of these folds, and the temperature that suits them all."""
     logits = np.zeros((len(samples), len(trainer.stages.names)), np.float32)

@@ -12,7 +12,7 @@ from sequoia_proc.files import SIMULATED_SUFFIX
 
 _IMAGE_SUFFIX = re.compile(r"\.(tiff?|jpe?g|png)$")
 
-Parts = tuple[str, ...]
+type Parts = tuple[str, ...]
 
 
 def path_parts(path: str) -> Parts:

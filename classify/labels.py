@@ -25,10 +25,10 @@ _SURVEY_NAME = re.compile(
 _OWN_COLUMNS = ("row", "col", "top", "left", "height_m", "size_m", "latitude", "longitude")
 _TABLES_OWN = "table_"  # goes before a column of the table that is called as one of those
 
-Where = Sequence[str] | Mapping[str, str]
+type Where = Sequence[str] | Mapping[str, str]
 # For each image, the rows of the table about it, its folders' first, and the survey that it is in.
-Found = dict[str, tuple[list[int], str]]
-Claims = dict[object, list[int]]
+type Found = dict[str, tuple[list[int], str]]
+type Claims = dict[object, list[int]]
 
 
 def find_table(data: Path, given: Path | None) -> Path | None:

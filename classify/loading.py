@@ -73,7 +73,7 @@ def _from_store(folder: Path, scratch: Scratch | None = None) -> Samples:
             path, dtype=texts, usecols=patch_store.COLUMNS, keep_default_na=False, na_values=[""]
         )
         intact = cells["index"].between(0, len(store.pixels) - 1).all() and len(cells)
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         intact = False
     if not intact:
         raise InputError(f"{path} is missing or was changed. Run `sequoia-proc tile` again.")

@@ -11,7 +11,7 @@ from sequoia_proc.arrays import Array
 
 _RESAMPLES = 2000
 
-Metrics = dict[str, Any]
+type Metrics = dict[str, Any]
 
 
 def credited(truth: pd.Series, guess: pd.Series, stages: Stages) -> pd.Series:

@@ -29,7 +29,7 @@ DEMO_MODEL = Path(__file__).with_name("demo_model")
 _SIZE_LEEWAY = 1.3
 _VALUES_PER_BATCH = 40_000
 
-Scorer = Callable[[Array], Scores]
+type Scorer = Callable[[Array], Scores]
 
 
 @dataclass(frozen=True)

@@ -84,10 +84,10 @@ class Samples:
     def __len__(self) -> int:
         return len(self.table)
 
-    def take(self, rows: Array) -> "Samples":
+    def take(self, rows: Array) -> Samples:
         return replace(self, table=self.table.iloc[rows].reset_index(drop=True))
 
-    def respelt(self, spelling: Callable[[str], str]) -> "Samples":
+    def respelt(self, spelling: Callable[[str], str]) -> Samples:
         """The same samples, with each stage's name passed through `spelling` once."""
         labels = self.table["stage"]
         names = {name: spelling(name) for name in labels.unique()}

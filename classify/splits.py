@@ -114,7 +114,8 @@ def make_split(
         from sklearn.model_selection import StratifiedGroupKFold
 
         dealer = StratifiedGroupKFold(folds, shuffle=True, random_state=seed)
-        with warnings.catch_warnings(action="ignore"):  # about stages with few samples
+        # It warns of stages with few samples.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
             for number, (_, held) in enumerate(
                 dealer.split(shared, stages[shared], groups[shared])
             ):

@@ -29,7 +29,7 @@ _DATE_LIKE = re.compile(
 )
 _MONTHS_IN_YEAR = 12
 
-Interval = tuple[int, int]
+type Interval = tuple[int, int]
 
 
 def bbch(label: str) -> Interval | None:
@@ -94,7 +94,7 @@ class Stages:
             return cls(tuple(sorted(names, key=days.__getitem__)), "dates")
         return cls(tuple(names), None)
 
-    def with_those_of(self, other: "Stages") -> "Stages":
+    def with_those_of(self, other: Stages) -> Stages:
         """The stages of both, in the one order that fits both if there is just one."""
         names = [*dict.fromkeys([*self.names, *other.names])]
         if all(map(bbch, names)) or None in (self.order_from, other.order_from):

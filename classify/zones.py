@@ -29,7 +29,7 @@ class Zones:
     numbers: Array
 
     @classmethod
-    def of(cls, samples: Samples, outlines: Boundaries) -> "Zones":
+    def of(cls, samples: Samples, outlines: Boundaries) -> Zones:
         import shapely
 
         degrees, first = _positions(samples), samples.table["path"].iloc[0]

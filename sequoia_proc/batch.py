@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cache, partial
 from itertools import islice
-from typing import TypeVar
 
 import cv2
 from threadpoolctl import ThreadpoolController
@@ -16,11 +15,8 @@ from sequoia_proc.cluster import Pool, on_cluster
 from sequoia_proc.errors import FrameError
 from sequoia_proc.progress import progress
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def run_batch(
+def run_batch[Item, Result](
     work: Callable[[Item], Result],
     items: Sequence[Item],
     label: str | None = None,
@@ -45,7 +41,7 @@ def run_batch(
             yield result
 
 
-def run_all(
+def run_all[Item, Result](
     work: Callable[[Item], Result],
     items: Sequence[Item],
     label: str | None = None,
@@ -55,7 +51,7 @@ def run_all(
     return [r for r in run_batch(work, items, label, workers) if not isinstance(r, FrameError)]
 
 
-def run_whole(
+def run_whole[Item, Result](
     work: Callable[[Item], Result],
     items: Sequence[Item],
     label: str | None = None,
@@ -70,7 +66,7 @@ def run_whole(
             yield result
 
 
-def _surviving(work: Callable[[Item], Result], item: Item) -> Result | FrameError:
+def _surviving[Item, Result](work: Callable[[Item], Result], item: Item) -> Result | FrameError:
     try:
         return work(item)
     except FrameError as error:
@@ -78,7 +74,7 @@ def _surviving(work: Callable[[Item], Result], item: Item) -> Result | FrameErro
 
 
 @contextmanager
-def _on_threads(
+def _on_threads[Item, Result](
     task: Callable[[Item], Result], workers: int | None
 ) -> Iterator[Pool[Item, Result]]:
     count, before = workers or os.cpu_count() or 1, cv2.getNumThreads()

@@ -7,13 +7,14 @@ from typing import Literal
 
 BANDS = ("blue", "green", "red", "red_edge", "nir")
 
+# Not `type` aliases, whose values `typing.get_args` cannot list.
 CalibrationMode = Literal["auto", "panel+sun", "panel", "sun", "none"]
 BlackLevel = Literal["frame", "sensor-model"]
 
 AltitudeMethod = Literal["bilinear", "optical"]
 
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Sequence[PathLike]
+type PathLike = str | os.PathLike[str]
+type Paths = PathLike | Sequence[PathLike]
 
 SUNSHINE_SMOOTHING_S = 0.5
 PATCH_SIDE = 50

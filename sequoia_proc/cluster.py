@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 import cv2
@@ -10,10 +10,8 @@ import cv2
 from sequoia_proc.errors import InputError
 from sequoia_proc.version import __version__
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 # What starts an item and returns a function that waits for it, and how many can run at once.
-Pool = tuple[Callable[[Item], Callable[[], Result]], int]
+type Pool[Item, Result] = tuple[Callable[[Item], Callable[[], Result]], int]
 
 _PATIENCE_S = 10
 
@@ -35,7 +33,9 @@ def _connected(address: str) -> Any:
 
 
 @contextmanager
-def on_cluster(task: Callable[[Item], Result], address: str) -> Iterator[Pool[Item, Result]]:
+def on_cluster[Item, Result](
+    task: Callable[[Item], Result], address: str
+) -> Iterator[Pool[Item, Result]]:
     with _connected(address) as client:
         from distributed import KilledWorker
 

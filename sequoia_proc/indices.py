@@ -1,7 +1,5 @@
 """Vegetation indices, as rows of one table."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

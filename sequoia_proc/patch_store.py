@@ -27,7 +27,7 @@ _TRACING = (
 )
 COLUMNS = (*_NAMING, "row", "col", *_TRACING, "top", "left", "index")
 
-Append = Callable[[Patches, Mapping[str, object]], None]
+type Append = Callable[[Patches, Mapping[str, object]], None]
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from sequoia_proc.raster.value import windows
 
 _VALUES_AT_A_TIME = 4_000_000
 
-Keep = Callable[[Window], Array]
+type Keep = Callable[[Window], Array]
 
 
 @dataclass(frozen=True)

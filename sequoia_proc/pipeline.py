@@ -17,7 +17,7 @@ from sequoia_proc.geometry.warp import Grid, Maps, View, resample, sensor_maps, 
 from sequoia_proc.indices import compute_index
 from sequoia_proc.radiometry.sensor import radiance
 
-Line = tuple[float, float]  # reflectance = factor * radiance + offset
+type Line = tuple[float, float]  # reflectance = factor * radiance + offset
 
 
 @dataclass(frozen=True, eq=False)

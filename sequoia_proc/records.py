@@ -14,7 +14,7 @@ from sequoia_proc.version import __version__
 RECORD_NAME = "run.json"
 FORMAT_VERSION = 1
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 
 def read_record(folder: Path, name: str = RECORD_NAME) -> Record | None:
@@ -22,7 +22,7 @@ def read_record(folder: Path, name: str = RECORD_NAME) -> Record | None:
     path = folder / name
     try:
         record = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     if not isinstance(record, dict) or record.get("software") != "sequoia-proc":
         return None

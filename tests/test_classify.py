@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,11 @@ from torchvision.models import resnet18
 import classify
 import sequoia_proc
 from classify.cli import main
-from classify.learning import checkpoint, networks
+from classify.learning import checkpoint, export, networks
 from classify.learning.loop import torch_scorer
 from classify.loading import load
 from classify.model import DEMO_MODEL, Graphs, read_model_card, score
+from classify.recipes import RECIPES
 from classify.samples import Look
 from sequoia_proc.raster import open_raster
 
@@ -30,17 +32,21 @@ def ndvi_like(stage, shape, seed):
     return np.random.default_rng(seed).normal(LEVELS[stage], 0.08, shape).astype(np.float32)
 
 
-@pytest.fixture(scope="module")
-def fields(tmp_path_factory):
+def write_fields(root, shape):
     """Three fields at two stages, as rasters of another program."""
-    root, lines = tmp_path_factory.mktemp("fields"), ["flight,stage,field,date"]
+    lines = ["flight,stage,field,date"]
     for field, (month, stage) in ((f, s) for f in "abc" for s in enumerate(LEVELS, 6)):
-        pixels = ndvi_like(stage, (200, 250), [ord(field), month])
+        pixels = ndvi_like(stage, shape, [ord(field), month])
         pixels[:3, :3] = np.nan
         write_foreign(root / f"{field}{month}" / "frame.tif", pixels, placed=False)
         lines.append(f"{field}{month},{stage},{field},2024-0{month}-0{'abc'.index(field) + 1}")
     (root / "labels.csv").write_text("\n".join(lines))
     return root
+
+
+@pytest.fixture(scope="module")
+def fields(tmp_path_factory):
+    return write_fields(tmp_path_factory.mktemp("fields"), (200, 250))
 
 
 @pytest.fixture(scope="module")
@@ -96,22 +102,43 @@ def test_onnx_agrees_with_the_saved_weights(model, fields):
     )
 
 
-def test_an_interrupted_run_resumes_to_the_same_model(model, fields, monkeypatch):
+@pytest.mark.parametrize(("recipe", "network"), RECIPES)
+def test_an_interrupted_run_resumes_to_the_same_weights(recipe, network, monkeypatch, weights):
+    """Stopped after the first epoch of the last phase, when the optimiser's moments matter."""
+    phases = tuple(replace(phase, epochs=2) for phase in RECIPES[recipe, network].phases)
+    brief = replace(RECIPES[recipe, network], phases=phases, refits=False, batch=8)
+    monkeypatch.setitem(RECIPES, (recipe, network), replace(brief, draws=brief.draws and 32))
+    graphs, to_onnx = [], export._onnx_graph  # slow, and no part of what is compared
+
+    def exported_once(*arguments):
+        graphs[:] = graphs or [to_onnx(*arguments)]
+        return graphs[0]
+
+    monkeypatch.setattr(export, "_onnx_graph", exported_once)
+    options = {"recipe": recipe, "network": network}
+    if network == "resnet18":
+        write_photos(
+            "data", {f"{stage}/{field}": 1 for stage in ("early", "late") for field in "abc"}
+        )
+        options["weights"] = weights
+    else:
+        write_fields(Path("data"), (100, 100))
+    classify.train("data", "undisturbed", **options)
     save, epochs = checkpoint.save, []
 
     def save_then_stop(*arguments):
         save(*arguments)
         epochs.append(len(arguments[-1]))
-        if epochs[-1] == 2:
+        if epochs[-1] == 2 * len(phases) - 1:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(checkpoint, "save", save_then_stop)
     with pytest.raises(KeyboardInterrupt):
-        classify.train(fields, epochs=4, **PAPER)
-    classify.train(fields, epochs=4, **PAPER)
-    assert epochs == [1, 2, 3, 4]
-    for name in ("weights.safetensors", "predictions.csv"):
-        assert Path("model", name).read_bytes() == (model / name).read_bytes()
+        classify.train("data", **options)
+    classify.train("data", **options)
+    assert epochs == list(range(1, 2 * len(phases) + 1))
+    resumed, undisturbed = (Path(name, "weights.safetensors") for name in ("model", "undisturbed"))
+    assert resumed.read_bytes() == undisturbed.read_bytes()
 
 
 def test_a_model_is_never_replaced_unasked(model, fields, cli):

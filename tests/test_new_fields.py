@@ -185,7 +185,7 @@ def test_the_confidence_of_courses_is_calibrated_on_other_plots():
     truth = (days[:, None] > rng.normal((10, 20), 3, (20, 2))[plots]).sum(1)
     errors = np.repeat(rng.normal(0, 0.6, (200, 3)), 3, 0)  # each lasts three days
     seen = softmax(2 * (np.eye(3)[truth] + errors))
-    dates = (np.datetime64("2024-06-01") + days).astype(str)
+    dates = (np.datetime64("2024-06-01") + days.astype("timedelta64[D]")).astype(str)
     labels = pd.DataFrame({"plot": plots, "date": dates, "stage": np.take(stages.names, truth)})
     samples = Samples(labels, Look(("ndvi",), 50), [])
     held = HeldOut(samples, Answers(seen, np.ones(600, bool)), plots, "a", plots % 4)

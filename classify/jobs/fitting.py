@@ -24,7 +24,7 @@ _FOLDS_TO_SPARE_ONE = 4
 class Fitted:
     """`rows` are the samples in each role: train, validation or test."""
 
-    model: "Classifier"
+    model: Classifier
     history: list[dict[str, Any]]
     held: HeldOut
     temperature: float
@@ -32,18 +32,18 @@ class Fitted:
     course_temperature: float = 1.0
 
 
-def fit_and_score(samples: Samples, split: Split, trainer: "Trainer", seed: int) -> Fitted:
+def fit_and_score(samples: Samples, split: Split, trainer: Trainer, seed: int) -> Fitted:
     return (_refitted if trainer.recipe.refits else _held_out_once)(samples, split, trainer, seed)
 
 
-def _refitted(samples: Samples, split: Split, trainer: "Trainer", seed: int) -> Fitted:
+def _refitted(samples: Samples, split: Split, trainer: Trainer, seed: int) -> Fitted:
     held, temperature = cross_validate(samples, split, trainer, seed, range(split.folds))
     rows = {"train": np.arange(len(samples))}
     for_courses = course_temperature(held, split.group_by, trainer.stages)
     return Fitted(*trainer.train(samples, seed), held, temperature, rows, for_courses)
 
 
-def _held_out_once(samples: Samples, split: Split, trainer: "Trainer", seed: int) -> Fitted:
+def _held_out_once(samples: Samples, split: Split, trainer: Trainer, seed: int) -> Fitted:
     from classify.learning.loop import torch_scorer
     from classify.learning.trainer import familiarity
 

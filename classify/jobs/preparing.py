@@ -52,7 +52,7 @@ def notes_on(samples: Samples, stages: Stages, one_height: bool = True) -> list[
 
 def trainer_for(
     samples: Samples, stages: Stages, settings: Settings, output: Path, start: Start | None = None
-) -> "Trainer":
+) -> Trainer:
     from classify.learning.trainer import Trainer
 
     card = start.card if start else None

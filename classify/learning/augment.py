@@ -10,7 +10,7 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.raster import RGB, Layer, Raster
 from sequoia_proc.raster.writing import to_bytes
 
-Augmentation = Callable[[Array, np.random.Generator], Array]
+type Augmentation = Callable[[Array, np.random.Generator], Array]
 
 
 def mirror(image: Array, rng: np.random.Generator) -> Array:

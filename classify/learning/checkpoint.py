@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ from torch.optim import Optimizer
 
 from sequoia_proc.files import whole_file
 
-History = list[dict[str, Any]]
+type History = list[dict[str, Any]]
 
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:
@@ -32,7 +33,7 @@ def history_in(path: Path) -> History:
     try:
         with safe_open(path, "pt") as file:
             history: History = json.loads(file.metadata()["history"])
-    except (OSError, SafetensorError):
+    except OSError, SafetensorError:
         return []
     return history
 
@@ -45,3 +46,9 @@ def restore(path: Path, model: nn.Module, optimiser: Optimizer) -> None:
     model.load_state_dict(parts.pop("model"))
     state = {int(number): values for number, values in parts.items()}
     optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
+    # A fused optimiser walks a parameter and its moments through memory side by side, so they
+    # must share a layout. The file's is contiguous, and that of a convolution is channels-last.
+    for parameter, moments in optimiser.state.items():
+        for name, moment in moments.items():
+            if moment.shape == parameter.shape:
+                moments[name] = torch.empty_like(parameter).copy_(moment)

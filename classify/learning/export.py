@@ -1,8 +1,6 @@
 """A trained network as an ONNX graph, and as a quicker one in 8 bits where that pays."""
 
-import io
 import logging
-import warnings
 
 import numpy as np
 import torch
@@ -32,19 +30,8 @@ class _Examples(CalibrationDataReader):  # type: ignore[misc]
 
 
 def export(model: Classifier, trained_on: Samples, checked_on: Samples) -> Graphs:
-    graph = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            model.cpu().eval(),
-            (torch.from_numpy(trained_on.pixels(np.arange(1))),),
-            graph,  # type: ignore[arg-type]
-            input_names=["pixels"],
-            output_names=["logits", "signatures"],
-            dynamic_axes={"pixels": {0: "batch"}},
-            dynamo=False,  # the newer exporter takes ten seconds and two more packages
-        )
+    exact = _onnx_graph(model, trained_on)
     has_convolutions = any(isinstance(layer, nn.Conv2d) for layer in model.modules())
-    exact = graph.getvalue()
     if not has_convolutions or len(checked_on) < _LEAST_CHECKED:
         return Graphs(exact)
     small = _quantised(exact, trained_on)
@@ -59,6 +46,23 @@ def export(model: Classifier, trained_on: Samples, checked_on: Samples) -> Graph
         if agreement >= _LEAST_AGREEMENT and redone.mean() <= _MOST_REDONE:
             return Graphs(exact, small, close_call)
     return Graphs(exact)
+
+
+def _onnx_graph(model: Classifier, samples: Samples) -> bytes:
+    program = torch.onnx.export(
+        model.to("cpu", memory_format=torch.contiguous_format).eval(),  # type: ignore[call-overload]
+        (torch.from_numpy(samples.pixels(np.zeros(2, int))),),  # a batch of 1 would be fixed as 1
+        input_names=["pixels"],
+        output_names=["logits", "signatures"],
+        dynamic_shapes=({0: "batch"},),
+        verbose=False,
+    )
+    assert program is not None
+    proto = program.model_proto
+    # These hold stack traces, with the paths of the machine that trained the model.
+    for part in (proto.graph, *proto.graph.node, *proto.graph.value_info):
+        del part.metadata_props[:]
+    return bytes(proto.SerializeToString())
 
 
 def _quantised(graph: bytes, samples: Samples) -> bytes:

@@ -11,7 +11,7 @@ import numpy as np
 
 from sequoia_proc.arrays import Array
 
-Triple = tuple[float, float, float]
+type Triple = tuple[float, float, float]
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +52,7 @@ class PerspectiveLens:
     distortion: tuple[float, ...]
 
 
-Lens = FisheyeLens | PerspectiveLens
+type Lens = FisheyeLens | PerspectiveLens
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +81,7 @@ class RadialVignetting:
     is_gain: bool = False
 
 
-Vignetting = PolynomialVignetting | RadialVignetting
+type Vignetting = PolynomialVignetting | RadialVignetting
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +109,7 @@ class Sunshine:
     angles_deg: Array
 
     @classmethod
-    def single(cls, irradiance: float, angles_deg: Triple | None) -> "Sunshine":
+    def single(cls, irradiance: float, angles_deg: Triple | None) -> Sunshine:
         """One reading, taken with the exposure."""
         return cls(np.zeros(1), np.array([irradiance]), np.array([angles_deg or (np.nan,) * 3]))
 

@@ -2,20 +2,17 @@
 
 from collections.abc import Hashable
 from functools import lru_cache
-from typing import TypeVar
 
 from sequoia_proc.cameras.frame import PolynomialVignetting, Triple
 from sequoia_proc.cameras.tags import Tags
 from sequoia_proc.choices import band_name
 from sequoia_proc.errors import FrameError
 
-Shared = TypeVar("Shared", bound=Hashable)
-
 _MAX_EXPONENT = 12
 _UPSIDE_DOWN = "3"
 
 
-def shared(value: Shared) -> Shared:
+def shared[Shared: Hashable](value: Shared) -> Shared:
     """One object for equal values, so that a long flight holds each lens once."""
     first: Shared = _first_seen(value)  # type: ignore[assignment]
     return first

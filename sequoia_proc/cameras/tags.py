@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from xml.etree import ElementTree
 
 import tifffile
@@ -29,8 +29,6 @@ _MAKER_PREFIXES = {
     "dji": "DJI",
     "urn:sequoia-proc": "Own",
 }
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -137,12 +135,12 @@ class Tags:
 def _finite_numbers(value: str | tuple[Any, ...]) -> tuple[float, ...]:
     try:
         found = tuple(map(float, value.split(",") if isinstance(value, str) else value))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return ()
     return found if all(map(math.isfinite, found)) else ()
 
 
-def optional(read: Callable[[], Value]) -> Value | None:
+def optional[Value](read: Callable[[], Value]) -> Value | None:
     """A value that a frame can do without, so that a fault in its tag costs only that value."""
     try:
         return read()

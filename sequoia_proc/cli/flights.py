@@ -1,7 +1,5 @@
 """The commands that read raw frames: `ndvi`, `index` and `reflectance`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 

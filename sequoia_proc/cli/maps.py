@@ -1,7 +1,5 @@
 """The commands that make and read maps: `mosaic` and `plots`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """The commands that read finished rasters: `simulate-altitude` and `tile`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -19,7 +19,8 @@ SOME_LEFT_OUT = 3
 PATH = click.Path(path_type=Path)
 _MOST_LISTED = 8
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+
+type Decorator = Callable[[Any], Any]
 
 
 class Program(click.Group):
@@ -53,10 +54,10 @@ class Program(click.Group):
             ) from error
 
 
-def combined(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+def combined(*decorators: Decorator) -> Decorator:
     """Several options as one decorator, in the order given."""
 
-    def apply(command: Command) -> Command:
+    def apply(command: Any) -> Any:
         for decorator in reversed(decorators):
             command = decorator(command)
         return command
@@ -64,9 +65,7 @@ def combined(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return apply
 
 
-def output_option(
-    default: str | None, described: str | None = None
-) -> Callable[[Command], Command]:
+def output_option(default: str | None, described: str | None = None) -> Decorator:
     return click.option(
         "-o",
         "--output",

@@ -10,7 +10,7 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.earth import local_metres
 from sequoia_proc.flight.card import Capture
 
-HeightSource = Literal["given", "tag", "ground", "motion"]
+type HeightSource = Literal["given", "tag", "ground", "motion"]
 
 _HAND_HEIGHT_M = 1.0
 _LEVEL_WITHIN_M = 5.0

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import cv2
+import numpy as np
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.geometry.field import Prior
@@ -36,4 +37,4 @@ class Level:
 
     def centres(self, grid: Grid) -> Array:
         corners = block_corners(self.shape(grid), self.side, self.count)
-        return (corners + self.side / 2) * self.shrink - 0.5 + (grid.left, grid.top)
+        return np.asarray((corners + self.side / 2) * self.shrink - 0.5 + (grid.left, grid.top))

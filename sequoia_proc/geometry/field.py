@@ -14,7 +14,7 @@ _MATCH_NOISE_PX = 0.15
 _FULL_STRENGTH = 20.0
 _ROUNDS = 6
 
-Prior = tuple[float, ...]
+type Prior = tuple[float, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,7 +30,7 @@ class Matches:
         return len(self.points)
 
     @staticmethod
-    def pooled(several: "list[Matches]") -> "Matches":
+    def pooled(several: list[Matches]) -> Matches:
         parts = zip(*((m.points, m.shifts, m.strength) for m in several), strict=True)
         return Matches(*map(np.concatenate, parts))
 

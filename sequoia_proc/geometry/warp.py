@@ -26,7 +26,7 @@ _TYPICAL_HALF_WIDTH = 0.6  # in focal lengths; keeps the polynomial's terms near
 _SIDE_POINTS = 33
 _STRIP_PX = 192
 
-Maps = tuple[Array, Array]
+type Maps = tuple[Array, Array]
 
 
 def polynomial_terms(points: Array, focal: float) -> Array:

@@ -32,7 +32,7 @@ PER_BAND = "per-band reflectance"
 _SAMPLE_STEP = 17
 _THUMBNAIL_WIDTH = 240
 
-Row = dict[str, object]
+type Row = dict[str, object]
 
 
 @dataclass(frozen=True)

@@ -184,7 +184,7 @@ def simulate_altitude(
     )
 
 
-_Task = tuple[Opened, float, dict[float, Path]]
+type _Task = tuple[Opened, float, dict[float, Path]]
 
 
 def _output_folders(

@@ -41,7 +41,8 @@ class _View:
         slant = np.hypot(*np.moveaxis(nodes - self.camera[:2], -1, 0)) / self.camera[2]
         edge = np.maximum(1 - inside / (_EDGE_SHARE * size.min()), 0)
         reach = _NODE_STEP * self.shrink
-        return np.where(inside > -reach, slant + 0.3 * np.minimum(edge, 2) + self.handicap, np.inf)
+        cost = slant + 0.3 * np.minimum(edge, 2) + self.handicap
+        return np.asarray(np.where(inside > -reach, cost, np.inf))
 
     def seen(self, top: int, left: int, shape: Shape) -> Array | None:
         """Its pixels on a part of the map."""

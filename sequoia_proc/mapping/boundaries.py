@@ -124,7 +124,7 @@ def read_boundaries(path: Path) -> Boundaries:
 
     _require_plain_file(path)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # GDAL's remarks
             read = [
                 (
                     name,

@@ -86,7 +86,7 @@ class Masks:
     by_name: dict[str, Path]
 
     @classmethod
-    def at(cls, path: Path) -> "Masks":
+    def at(cls, path: Path) -> Masks:
         if not path.exists():
             raise InputError(f"{path} does not exist. Give a mask image, or a folder of them.")
         files = visible_files(path, TIFF_SUFFIXES + PHOTO_SUFFIXES) if path.is_dir() else ()

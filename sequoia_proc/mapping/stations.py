@@ -20,7 +20,7 @@ def reprojected(points: Array, source: str, target: str) -> Array:
     """(point, x and y) in another coordinate system."""
     from rasterio.warp import transform
 
-    return np.transpose(transform(source, target, *points.T))
+    return np.array(transform(source, target, *points.T)).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class Stations:
     sizes: Array
 
     @classmethod
-    def of(cls, frames: Sequence[Layer]) -> "Stations":
+    def of(cls, frames: Sequence[Layer]) -> Stations:
         """Every frame must have a position and a lens."""
 
         def tagged(*names: str) -> Array:

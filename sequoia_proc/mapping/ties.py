@@ -31,7 +31,7 @@ class Ties:
     def frames(self) -> Array:
         return np.asarray(self.pairs[self.pair])
 
-    def only(self, kept: Array) -> "Ties":
+    def only(self, kept: Array) -> Ties:
         """The ties of the pairs for which `kept` is true."""
         own = kept[self.pair]
         return Ties(self.pairs[kept], (np.cumsum(kept) - 1)[self.pair[own]], self.rays[own])

@@ -16,7 +16,7 @@ from sequoia_proc.mapping.masks import inside_shapes
 from sequoia_proc.raster import Georeference, Layer, Window
 from sequoia_proc.raster.value import windows
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 VALUE_COLUMNS = ("mean", "median", "std", "p10", "p90", "cover")
 _STEP = (1024, 2048)
 _MOST_RANKED = 20_000_000  # of a larger plot's pixels, an even sample gives the percentiles

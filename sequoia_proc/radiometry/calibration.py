@@ -18,7 +18,7 @@ from sequoia_proc.radiometry.panel_settings import PanelSettings
 from sequoia_proc.radiometry.shots import ShotEvidence, differ, sensor_doubts, trusted_shots
 from sequoia_proc.radiometry.sunshine import seconds
 
-Scale = Literal["reflectance", "relative", "uncalibrated"]
+type Scale = Literal["reflectance", "relative", "uncalibrated"]
 CEILINGS: dict[Scale, float] = {"reflectance": 1.0, "relative": np.inf, "uncalibrated": np.inf}
 
 

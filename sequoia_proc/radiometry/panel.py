@@ -54,7 +54,7 @@ class PanelReading:
         return float(slope), float(offset)
 
 
-Shot = Mapping[str, PanelReading]
+type Shot = Mapping[str, PanelReading]
 
 
 def group_shots(outing: Sequence[Capture]) -> list[list[Capture]]:

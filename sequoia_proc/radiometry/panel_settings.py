@@ -15,10 +15,10 @@ EVERY_CAPTURE = ""
 _NUMBER = r"-?\d*[.,]?\d+(?:[eE][-+]?\d+)?\s*%?"
 _ENTRY = re.compile(rf"[\s,;]*([a-z][a-z _-]*?)\s*[=:]\s*({_NUMBER})[\s,;]*", re.IGNORECASE)
 
-Region = tuple[float, ...]
-OneReflectance = PathLike | float | Mapping[str, float | str]
-ReflectanceInput = OneReflectance | Sequence[OneReflectance]
-RegionInput = str | Sequence[object] | Mapping[str, object]
+type Region = tuple[float, ...]
+type OneReflectance = PathLike | float | Mapping[str, float | str]
+type ReflectanceInput = OneReflectance | Sequence[OneReflectance]
+type RegionInput = str | Sequence[object] | Mapping[str, object]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class PanelSettings:
     regions: Mapping[str, Sequence[Region]] = field(default_factory=dict)
     paths: tuple[Path, ...] = ()
 
-    def over(self, fallback: "PanelSettings") -> "PanelSettings":
+    def over(self, fallback: PanelSettings) -> PanelSettings:
         return PanelSettings(
             self.reflectance or fallback.reflectance,
             self.regions or fallback.regions,

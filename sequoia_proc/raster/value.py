@@ -12,8 +12,8 @@ FORMAT_VERSION = 1
 TAG_PREFIX = "SEQUOIA_PROC_"
 RGB = ("r", "g", "b")  # a photo's channels, 0 to 1, as against the reflectance bands
 
-Shape = tuple[int, int]
-Window = tuple[slice, slice]
+type Shape = tuple[int, int]
+type Window = tuple[slice, slice]
 
 
 @dataclass(frozen=True)
@@ -87,12 +87,12 @@ class Georeference:
         """As a homography."""
         return np.reshape([*self.transform, 0, 0, 1], (3, 3))
 
-    def moved(self, top: float, left: float) -> "Georeference":
+    def moved(self, top: float, left: float) -> Georeference:
         a, b, c, d, e, f = self.transform
         moved = (a, b, c + a * left + b * top, d, e, f + d * left + e * top)
         return Georeference(self.crs, moved, self.pixel_m)
 
-    def resized(self, before: Shape, after: Shape) -> "Georeference":
+    def resized(self, before: Shape, after: Shape) -> Georeference:
         down, across = before[0] / after[0], before[1] / after[1]
         a, b, c, d, e, f = self.transform
         return Georeference(self.crs, (a * across, b * down, c, d * across, e * down, f))

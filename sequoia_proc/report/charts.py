@@ -97,4 +97,5 @@ def _ticks(span: Array, step: float | None) -> Array:
     if step is None:
         power = 10.0 ** math.floor(math.log10(np.ptp(span) / 6))
         step = next(n * power for n in (1, 2, 5, 10) if np.ptp(span) / (n * power) <= 7)
-    return np.round(np.arange(math.ceil(span[0] / step), span[1] // step + 1) * step, 9) + 0.0
+    ticks = np.arange(math.ceil(span[0] / step), span[1] // step + 1) * step
+    return np.asarray(np.round(ticks, 9) + 0.0)

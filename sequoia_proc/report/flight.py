@@ -45,7 +45,7 @@ _VERDICTS = {
     "not be compared with any others.",
 }
 
-Rows = Sequence[Mapping[str, Any]]
+type Rows = Sequence[Mapping[str, Any]]
 
 
 def write_report(
