@@ -34,6 +34,7 @@ class Measures:
     light_change: float | None = None
     sharpness: float | None = None
     saturated_share: float | None = None
+    clipped_share: float | None = None
     level: float | None = None
     registration_px: float | None = None
 
@@ -74,6 +75,8 @@ def objection(own: Measures, typical: Measures) -> str | None:
         return f"the light changed by a factor of {own.light_change:.1f}"
     if own.saturated_share and own.saturated_share > MAX_SATURATED:
         return f"{own.saturated_share:.0%} of it is saturated"
+    if own.clipped_share and own.clipped_share > MAX_SATURATED:
+        return f"{own.clipped_share:.0%} of it comes out above a reflectance of 1"
     if own.level is not None and own.level < LEAST_LEVEL:
         return "nearly black"
     usual_sharpness = typical.sharpness or 0

@@ -1,10 +1,11 @@
 """DJI and Altum files of the synthetic scene, made to their makers' documentation."""
 
+import struct
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL.ExifTags import Base
+from PIL.ExifTags import GPS, Base
 from support import SCENE
 
 from sequoia_proc.cameras.tiff_writer import gps_tags, write_camera_tiff, xmp_packet
@@ -52,17 +53,18 @@ def write_dji(model, black_tag, black):
             "CalibratedOpticalCenterX": CENTRE[0], "CalibratedOpticalCenterY": CENTRE[1],
             "RelativeOpticalCenterX": offset[0], "RelativeOpticalCenterY": offset[1],
             "DewarpData": f"2024-01-01;{joined([FOCAL, FOCAL, *offset, *DISTORTION])}",
-            "RelativeAltitude": "+30.20",
+            "RelativeAltitude": "+30.20", "FlightYawDegree": 12,
             "GimbalYawDegree": 10, "GimbalPitchDegree": -90, "GimbalRollDegree": 0,
         }  # fmt: skip
         xmp = {f"d:{key}": str(value) for key, value in values.items()} | {black_tag: str(black)}
         packet = xmp_packet(xmp, {"d": "http://www.dji.com/drone-dji/1.0/"})
         tags = {Base.Make: "DJI", Base.Model: model, Base.XMLPacket: packet}
         path = Path(f"card/DJI_001{number}.TIF")
-        write_camera_tiff(path, counts.astype(np.uint16), tags, EXIF, gps_tags(48, 11, 530))
+        gps = gps_tags(48, 11, 530) | {GPS.GPSStatus: "V"}  # as real ones have it
+        write_camera_tiff(path, counts.astype(np.uint16), tags, EXIF, gps)
 
 
-def write_altum():
+def write_altum(light_tags=None, firmware="v1.3.6", time="2025:06:01 11:30:00", gps=None):
     k1, k2, p1, p2, k3 = DISTORTION
     for number, (band, name) in enumerate([*NAMES.items(), ("nir", "LWIR")], 1):
         offset, light, a1, a2, a3 = (3 * number, -2 * number), 1.0 + number / 10, 5e-4, 1e-7, -2e-5
@@ -74,16 +76,28 @@ def write_altum():
             "Camera:PerspectiveDistortion": joined([k1, k2, k3, p1, p2]),
             "Camera:VignettingCenter": joined(CENTRE), "Camera:VignettingPolynomial": joined(GAINS),
             "m:RadiometricCalibration": joined([a1, a2, a3]), "m:CaptureId": "c1",
-            "s:HorizontalIrradiance": 100 * light,
         }  # fmt: skip
+        values |= light_tags or {"s:HorizontalIrradiance": 100 * light}
         spaces = {"m": "http://micasense.com/MicaSense/1.0/", "s": "http://micasense.com/DLS/1.0/"}
         packet = xmp_packet({key: str(value) for key, value in values.items()}, spaces)
-        tags = {Base.Make: "MicaSense", Base.Model: "Altum", Base.Software: "v1.3.6"}
+        tags = {Base.Make: "MicaSense", Base.Model: "Altum", Base.Software: firmware}
         exif = {Base.ExposureTime: 1e-3, Base.ISOSpeed: 50, Base.FocalPlaneXResolution: 250.0}
         write_camera_tiff(
             Path(f"card/IMG_0001_{number}.tif"),
             counts.astype(np.uint16),
             tags | {Base.XMLPacket: packet, Base.BlackLevel: (4800,) * 4},
-            EXIF | exif | {Base.FocalPlaneResolutionUnit: 4},
-            {},
+            EXIF | exif | {Base.FocalPlaneResolutionUnit: 4, Base.DateTimeOriginal: time},
+            gps or {},
         )
+
+
+def pack_to_12_bits(path):
+    """Two counts in three bytes, highest bits first, as TIFF and DNG pack them."""
+    content, size = bytearray(path.read_bytes()), SHAPE[0] * SHAPE[1]
+    first, second = (np.frombuffer(content[8:], "<u2", size).reshape(-1, 2) >> 4).T
+    packed = np.column_stack([first >> 4, (first & 15) << 4 | second >> 8, second & 255])
+    content[8 : 8 + packed.size] = packed.astype(np.uint8).tobytes()
+    for entry, before, after in (((258, 3, 1), 16, 12), ((279, 4, 1), 2 * size, packed.size)):
+        at = content.rindex(struct.pack("<HHII", *entry, before))
+        struct.pack_into("<I", content, at + 8, after)
+    path.write_bytes(content)

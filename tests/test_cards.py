@@ -70,13 +70,25 @@ def test_faults_in_what_the_job_does_not_use_cost_nothing(card, run):
     assert "no green band" in run("index", "gndvi", card, status=1)
 
 
-def test_old_files_borrow_the_sensor_model_of_newer_ones():
+def test_old_files_borrow_the_sensor_model_of_newer_ones_or_take_the_generic_one():
+    def sensor_model(flight):
+        return read_raster(next(flight.folder.glob("*.tif"))).provenance.sensor_model
+
     small_flight(ONE, {"sensor_model_tag": False}).write(Path("old"))
-    with pytest.raises(InputError, match="newer firmware"):
-        sequoia_proc.ndvi("old")
+    (alone,) = sequoia_proc.ndvi("old").flights
+    assert sensor_model(alone) == "generic"
+    assert "generic one was used" in (alone.folder / "report.html").read_text(encoding="utf-8")
     small_flight(ONE, start=datetime(2024, 8, 1)).write(Path("new"))
     old, new = sequoia_proc.ndvi(["old", "new"]).flights
-    assert old.median == new.median
+    assert (sensor_model(old), sensor_model(new), old.notes) == ("borrowed", None, [])
+    assert old.median == new.median == pytest.approx(alone.median, abs=0.02)
+
+
+def test_the_reason_that_every_file_fails_for_is_the_error(card):
+    for path in card.iterdir():
+        path.write_bytes(path.read_bytes().replace(b"SensorModel", b"SensorMode_"))
+    with pytest.raises(InputError, match=r"^\S+: its Camera:SensorModel tag is missing.*11 more"):
+        sequoia_proc.ndvi(card)
 
 
 def test_flights_never_replace_each_other_or_the_users_files():

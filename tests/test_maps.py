@@ -1,6 +1,7 @@
 """Mosaics, plots and zones."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -33,9 +34,9 @@ import classify
 import sequoia_proc
 from sequoia_proc import InputError, OutputError, read_raster, write_raster
 from sequoia_proc.cameras.tiff_writer import gps_tags
+from sequoia_proc.earth import WGS84, reprojected, utm_zone
 from sequoia_proc.geometry.attitude import rays_to_ground, through
 from sequoia_proc.mapping.boundaries import read_boundaries
-from sequoia_proc.mapping.stations import WGS84, reprojected, utm_zone
 from sequoia_proc.synthetic.camera import SyntheticCamera
 from sequoia_proc.synthetic.flight import to_degrees, write_plots
 from sequoia_proc.synthetic.route import survey_lines
@@ -88,10 +89,10 @@ def test_wrong_tags_water_and_glints(rough, run):
         return retagged(raster, **faults.get(number, {}))
 
     edited(rough[1], spoil)
-    output = run("mosaic", "--resolution", 0.12, status=3)
-    assert "25 frames matched, 1 placed from GPS, 2 left out" in output
-    assert "no GPS position" in output
-    assert "far from the flight" in Path("maps/2024-07-09.html").read_text(encoding="utf-8")
+    output = run("mosaic", "--resolution", 0.12)
+    assert "27 frames matched, 1 placed from GPS, 0 left out" in output
+    assert re.search(r"placed by their neighbours: \S+_0003, \S+_0005\.", output)
+    assert "No sound GPS fix" in Path("maps/2024-07-09.html").read_text(encoding="utf-8")
     pixels = read_raster("maps/2024-07-09.tif").pixels[0]
     assert np.isfinite(pixels[150:-150, 150:-150]).all()
     assert np.nanmin(pixels[150:-150, 150:-150]) > 0

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from documented_cameras import FOCAL, NAMES, write_altum, write_dji
-from support import DATA, SCENE, centre_and_corners, needs_real_data, shift_from_truth
+from documented_cameras import FOCAL, NAMES, pack_to_12_bits, write_altum, write_dji
+from support import DATA, SCENE, centre_and_corners, needs_real_data, shift_from_truth, table
 
 import sequoia_proc
 from sequoia_proc import CalibrationError, InputError, read_raster
-from sequoia_proc.jobs.survey import find_inputs, survey
-from sequoia_proc.radiometry.panel_settings import PanelSettings
+from sequoia_proc.cameras.tags import read_tags
+from sequoia_proc.cameras.tiff_writer import gps_tags
 
 
 def assert_matches_the_scene(result, level):
@@ -85,7 +85,8 @@ def test_exiftool_sees_exactly_the_intended_tags():
         "SourceFile ImageWidth ImageHeight BitsPerSample SampleFormat Compression SamplesPerPixel "
     )
     layout += (
-        "PhotometricInterpretation StripOffsets StripByteCounts SubSecTimeOriginal IsNormalized"
+        "PhotometricInterpretation StripOffsets StripByteCounts IsNormalized "
+        "SubSecTime SubSecTimeOriginal"
     )
     kept = (
         "Make Model Orientation DateTimeOriginal SerialNumber FocalLength FocalLengthIn35mmFormat "
@@ -104,13 +105,57 @@ def test_exiftool_sees_exactly_the_intended_tags():
     assert ours["IsNormalized"] == 1
 
 
-@needs_real_data
-def test_values_for_one_cameras_panel_leave_the_others_alone(card):
-    given = PanelSettings([{"red": 0.73, "nir": 0.68}])
-    for cards, used in (
-        ([DATA / "rededge-panel"], given.reflectance),
-        ([DATA / "rededge-panel", card], ()),
-    ):
-        found = survey(find_inputs(cards, given))
-        assert found.flights[0][1].reflectance == used
-        assert "states another reflectance" in found.notes[-1]
+def test_twelve_bit_files_give_what_sixteen_bit_ones_do():
+    write_altum()
+    for path in Path("card").iterdir():
+        pack_to_12_bits(path)
+    assert_matches_the_scene(sequoia_proc.reflectance("card").flights[0], 1)
+
+
+def irradiance_of(light_tags, hour, firmware="v1.3.6"):
+    """What the light sensor is taken to say at 48° N, 11° E on 1 June."""
+    write_altum(light_tags, firmware, f"2025:06:01 {hour}", gps_tags(48, 11, 530))
+    (flight,) = sequoia_proc.reflectance("card").flights
+    assert flight.counts == {"ok": 1}
+    return float(table(flight.folder / "sunshine.csv")[0]["levelled"])
+
+
+def dls1(yaw, pitch, roll):
+    angles = {"Yaw": yaw, "Pitch": pitch, "Roll": roll}
+    return {"s:SpectralIrradiance": 1} | {f"Camera:Irradiance{n}": v for n, v in angles.items()}
+
+
+# At 05:39 UTC the sun is 20° high and 78° from north; at 06:39, 30° high.
+@pytest.mark.parametrize(
+    ("hour", "angles", "expected"),
+    [
+        ("05:39:00", (0, 0, 0), 1 / 0.8055),
+        ("06:39:00", (0, 0, 0), 1 / 0.8887),
+        ("05:39:00", (78, -10, 0), (0.342 + 1 / 6) / (0.5 + 1 / 6) / 0.8887),  # nose to the sun
+        ("05:39:00", (-12, 0, 10), (0.342 + 1 / 6) / (0.5 + 1 / 6) / 0.8887),  # right wing to it
+        ("05:39:00", (0, 46, -63), 1 / 0.8055),  # as a real sensor claimed on a level drone
+    ],
+)
+def test_a_dls_1_is_levelled_at_the_real_angle_of_the_sun(hour, angles, expected):
+    assert irradiance_of(dls1(*angles), hour) == pytest.approx(expected, rel=0.01)
+
+
+def test_an_old_dls_2_does_not_go_by_its_tag_of_the_sun():
+    tags = {"HorizontalIrradiance": 7, "DirectIrradiance": 200, "ScatteredIrradiance": 30}
+    tags = {f"s:{name}": value for name, value in (tags | {"SolarElevation": 1.4}).items()}
+    assert irradiance_of(tags, "06:39:00", "v1.1.0") == pytest.approx(1.3, rel=0.01)
+
+
+def test_the_light_sensors_angles_are_not_the_cameras():
+    write_altum(dls1(0, 46, -63), gps=gps_tags(48, 11, 530))
+    sequoia_proc.ndvi("card", height=30)
+    (made,) = sequoia_proc.mosaic().maps
+    assert made.summary["width"] / made.summary["height"] == pytest.approx(800 / 650, rel=0.03)
+
+
+def test_dji_keeps_a_void_fix_and_hands_on_what_opendronemap_reads():
+    write_dji("M3M", "d:BlackLevel", 3200)
+    (flight,) = sequoia_proc.reflectance("card", per_band=True, calibration="sun").flights
+    tags = read_tags(next(flight.folder.glob("*_red.tif")))
+    assert (tags.position().latitude, tags.number("DJI:FlightYawDegree")) == (48, 12)
+    assert "SubsecTime" in tags

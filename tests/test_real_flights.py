@@ -37,3 +37,12 @@ def test_a_lone_capture_with_false_rig_tags_is_registered(pattern, tmp_path):
         misses = outside_tool("band_residual").residuals(stack.band(band), stack.band("nir"))
         assert np.median(misses) <= 0.35
         assert np.percentile(misses, 90) <= 0.75
+
+
+def test_the_park_with_its_old_firmware_needs_no_option():
+    (flight,) = sequoia_proc.ndvi(DATA / "sequoia-park").flights
+    assert flight.counts["ok"] >= 24
+    assert flight.height_m == pytest.approx(116, abs=6)
+    assert ["generic" in note for note in flight.notes] == [True]
+    (made,) = sequoia_proc.mosaic(resolution=0.5).maps
+    assert (made.summary["matched"], made.summary["without_fix"]) == (flight.counts["ok"], [])

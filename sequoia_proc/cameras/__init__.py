@@ -13,10 +13,12 @@ from sequoia_proc.cameras.frame import Frame
 from sequoia_proc.cameras.tags import COPY_AGAIN, Tags, open_page, read_tags
 from sequoia_proc.choices import PathLike
 from sequoia_proc.errors import FrameError
+from sequoia_proc.raster.gdal import open_dataset
 
 _LEAST_SIDE = 400
 _RUN_PX = 512
 _LEAST_BLACK = 8
+_PACKED_BITS = 12
 _READERS: dict[str, Callable[[Tags], Frame]] = {
     "parrot": sequoia.read,
     "micasense": micasense.read,
@@ -63,15 +65,19 @@ def read_frames(paths: Iterable[Path]) -> tuple[list[Frame], dict[Path, FrameErr
             frames.append(read_frame(path))
         except FrameError as error:
             faults[path] = type(error)(str(error))  # without the traceback, which holds the tags
-    borrowers = [path for path in faults if isinstance(faults[path], sequoia.NoSensorModelError)]
-    lenders = {(frame.camera, frame.band): frame.path for frame in frames} if borrowers else {}
-    for path in borrowers:
-        try:
-            frames.append(sequoia.read_with_borrowed_model(read_tags(path), lenders))
-            del faults[path]
-        except FrameError as error:
-            faults[path] = error
-    return frames, faults
+    return _with_borrowed_models(frames), faults
+
+
+def _with_borrowed_models(frames: list[Frame]) -> list[Frame]:
+    """Old Sequoia files take the sensor model of a newer one of the same camera and band."""
+    lenders = {(f.camera, f.band): f.path for f in frames if f.response.sensor_model == "own"}
+    return [
+        sequoia.read(read_tags(frame.path), read_tags(lender))
+        if frame.response.sensor_model == "generic"
+        and (lender := lenders.get((frame.camera, frame.band)))
+        else frame
+        for frame in frames
+    ]
 
 
 def read_pixels(frame: Frame) -> Array:
@@ -101,5 +107,8 @@ def _stored_pixels(frame: Frame) -> Array:
     with open_page(frame.path) as page:
         if page.shape != frame.optics.shape or page.dtype not in ("uint8", "uint16"):
             raise FrameError(f"{frame.path} does not hold one band of raw counts. {COPY_AGAIN}")
+        if page.bitspersample == _PACKED_BITS:  # tifffile unpacks these only with imagecodecs
+            with open_dataset(frame.path) as dataset:
+                return np.asarray(dataset.read(1))
         pixels: Array = page.asarray()
     return pixels

@@ -43,7 +43,7 @@ def read(tags: Tags) -> Frame:
         attitude_deg=optional(lambda: _attitude(tags)),
         optics=pix4d.shared(_optics(tags, centre)),
         response=_response(tags, centre),
-        sunshine=Sunshine.single(math.pi * light, None) if light else None,
+        sunshine=Sunshine.single(math.pi * light) if light else None,
         is_panel=False,
         height_m=optional(lambda: tags.number("DJI:RelativeAltitude")),
         wavelength_nm=optional(lambda: tags.positive("Camera:CentralWavelength")),

@@ -3,24 +3,31 @@
 x is the column and y the row of the stored array, with (0, 0) at the centre of the first pixel.
 """
 
+import math
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from sequoia_proc.arrays import Array
 
 type Triple = tuple[float, float, float]
+type SensorModelOrigin = Literal["own", "borrowed", "generic"]
 
 
 @dataclass(frozen=True, slots=True)
 class Camera:
+    """`sensor_range` is what a sound light sensor reads, as a share of the light that a sound
+    panel implies."""
+
     make: str
     model: str
     serial: str
     absolute: bool = False  # its light sensor and its images share an absolute scale
     keeps_utc: bool = True
+    sensor_range: tuple[float, float] = (0.0, math.inf)
 
     @property
     def name(self) -> str:
@@ -94,6 +101,7 @@ class Response:
     scale: float
     vignetting: Vignetting
     row_slope: float = 0.0
+    sensor_model: SensorModelOrigin = "own"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -101,17 +109,22 @@ class Sunshine:
     """Light-sensor records, scaled so that reflectance is about pi * radiance / irradiance.
 
     `offset_s` is the time of each record less that of the exposure. `angles_deg` holds the
-    sensor's yaw, pitch and roll, NaN where they are unknown.
+    sensor's yaw, pitch and roll, NaN where they are unknown. Records taken `behind_diffuser` still
+    lack what its surfaces reflected.
     """
 
     offset_s: Array
     irradiance: Array
     angles_deg: Array
+    behind_diffuser: bool = False
 
     @classmethod
-    def single(cls, irradiance: float, angles_deg: Triple | None) -> Sunshine:
+    def single(
+        cls, irradiance: float, angles_deg: Triple | None = None, *, behind_diffuser: bool = False
+    ) -> Sunshine:
         """One reading, taken with the exposure."""
-        return cls(np.zeros(1), np.array([irradiance]), np.array([angles_deg or (np.nan,) * 3]))
+        angles = np.array([angles_deg or (np.nan,) * 3])
+        return cls(np.zeros(1), np.array([irradiance]), angles, behind_diffuser)
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,7 +137,11 @@ class PanelTag:
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """One band of one capture. `time` is UTC once the camera has had a GPS fix."""
+    """One band of one capture. `time` is UTC once the camera has had a GPS fix.
+
+    `attitude_deg` is the camera's own yaw, pitch and roll. `heading_deg` is a rough yaw from
+    another instrument on the drone, for a camera that records none.
+    """
 
     path: Path
     camera: Camera
@@ -139,6 +156,7 @@ class Frame:
     response: Response
     sunshine: Sunshine | None
     is_panel: bool
+    heading_deg: float | None = None
     height_m: float | None = None
     wavelength_nm: float | None = None
     panel: PanelTag | None = None

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from datetime import datetime
 from statistics import fmean
 
 import numpy as np
@@ -18,10 +19,12 @@ from sequoia_proc.cameras.frame import (
 )
 from sequoia_proc.cameras.tags import Tags, optional
 from sequoia_proc.errors import FrameError
+from sequoia_proc.sun import sun_at
 
-_SATURATION = 65001
+_SATURATION = {16: 65001, 12: 4063}
+# Real sensors read up to a quarter high beside a sound panel. A shadow takes far more.
+_SENSOR_RANGE = (1 / 1.2, 1.4)
 _MISTAGGED_EXPOSURE_S, _TRUE_EXPOSURE_S = 1 / 6329, 0.000274
-_DIFFUSER_TRANSMISSION = 0.9416  # Fresnel, head on, through indices 1.000277, 1.6 and 1.38
 _FIRST_SOUND_HORIZONTAL = {"Altum": (1, 2, 3), "RedEdge": (5, 1, 7), "RedEdge-M": (5, 1, 7)}
 
 
@@ -32,17 +35,17 @@ def read(tags: Tags) -> Frame:
             f"{tags.path} has no calibration tags, which need firmware 2.1.0 or later. Update the "
             "camera; if its files were saved by an editor, copy them from the card again."
         )
-    attitude = optional(lambda: pix4d.angles(tags, "Camera:Irradiance"))
     return Frame(
         path=tags.path,
-        camera=replace(tags.camera(), absolute=True),
+        camera=replace(tags.camera(), absolute=True, sensor_range=_SENSOR_RANGE),
         band=band,
         capture_id=tags.text("MicaSense:CaptureId"),
         run_id=tags.text("MicaSense:FlightId", ""),
-        time=tags.moment("DateTimeOriginal", "SubsecTime"),
+        time=_time(tags),
         uptime_s=optional(lambda: tags.number("MicaSense:BootTimestamp")),
         position=optional(tags.position),
-        attitude_deg=attitude,
+        attitude_deg=None,  # the angles in its tags are the light sensor's
+        heading_deg=optional(lambda: tags.number("Camera:IrradianceYaw")),
         optics=pix4d.shared(Optics(tags.shape(), _lens(tags), *pix4d.mounting(tags))),
         response=_response(tags),
         sunshine=optional(lambda: _sunshine(tags)),
@@ -50,6 +53,10 @@ def read(tags: Tags) -> Frame:
         wavelength_nm=optional(lambda: tags.positive("Camera:CentralWavelength")),
         panel=optional(lambda: _panel(tags)),
     )
+
+
+def _time(tags: Tags) -> datetime:
+    return tags.moment("DateTimeOriginal", "SubsecTime")
 
 
 def _lens(tags: Tags) -> PerspectiveLens:
@@ -66,14 +73,17 @@ def _response(tags: Tags) -> Response:
     exposure = tags.ratio("ExposureTime")
     if "Altum" not in tags.text("Model") and abs(exposure - _MISTAGGED_EXPOSURE_S) < 1e-6:
         exposure = _TRUE_EXPOSURE_S
-    if a1 <= 0 or tags.number("BitsPerSample") != 16:
+    bits = int(tags.number("BitsPerSample"))
+    if a1 <= 0 or bits not in _SATURATION:
         raise tags.fault("MicaSense:RadiometricCalibration" if a1 <= 0 else "BitsPerSample")
     black = fmean(tags.numbers("BlackLevel"))
+    if black >= 2**bits:  # a 12-bit file may give it in the counts of a 16-bit one
+        black /= 2 ** (16 - bits)
     return Response(
         black=black,
         model_black=black,
-        saturation=_SATURATION,
-        scale=a1 / (2**16 * tags.positive("ISOSpeed") / 100 * exposure),
+        saturation=_SATURATION[bits],
+        scale=a1 / (2**bits * tags.positive("ISOSpeed") / 100 * exposure),
         vignetting=pix4d.polynomial_vignetting(tags)
         if "Camera:VignettingPolynomial2D" in tags
         else RadialVignetting(
@@ -84,19 +94,23 @@ def _response(tags: Tags) -> Response:
 
 
 def _sunshine(tags: Tags) -> Sunshine:
-    is_dls2 = "DLS:HorizontalIrradiance" in tags
     to_si = optional(lambda: tags.positive("DLS:IrradianceScaleToSIUnits"))
-    firmware = tags.firmware(default="99")
-    angles = None  # the DLS 2 levels its own reading
-    if not is_dls2:
-        light = tags.positive("DLS:SpectralIrradiance") / _DIFFUSER_TRANSMISSION
-        angles = optional(lambda: pix4d.angles(tags, "Camera:Irradiance"))
-    elif firmware >= _FIRST_SOUND_HORIZONTAL.get(tags.text("Model"), ()):
-        light = tags.positive("DLS:HorizontalIrradiance")
-    else:
-        direct = tags.number("DLS:DirectIrradiance") * math.sin(tags.number("DLS:SolarElevation"))
-        light = max(direct, 0) + tags.positive("DLS:ScatteredIrradiance")
-    return Sunshine.single(light * (to_si or (0.01 if is_dls2 else 1)), angles)
+    if "DLS:HorizontalIrradiance" in tags:  # a DLS 2, which levels its own reading
+        return Sunshine.single(_horizontal_irradiance(tags) * (to_si or 0.01))
+    angles = optional(lambda: pix4d.angles(tags, "Camera:Irradiance"))
+    light = tags.positive("DLS:SpectralIrradiance") * (to_si or 1)
+    return Sunshine.single(light, angles, behind_diffuser=True)
+
+
+def _horizontal_irradiance(tags: Tags) -> float:
+    if tags.firmware(default="99") >= _FIRST_SOUND_HORIZONTAL.get(tags.text("Model"), ()):
+        return tags.positive("DLS:HorizontalIrradiance")
+    # On this firmware the tag of the sun's elevation is as faulty as that of the sum.
+    if not (where := tags.position()):
+        raise tags.fault("GPSLatitude")
+    elevation = math.radians(sun_at(where.latitude, where.longitude, _time(tags)).elevation_deg)
+    direct = tags.number("DLS:DirectIrradiance") * math.sin(elevation)
+    return max(direct, 0) + tags.positive("DLS:ScatteredIrradiance")
 
 
 def _panel(tags: Tags) -> PanelTag:

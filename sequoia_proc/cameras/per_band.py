@@ -37,6 +37,7 @@ _DJI = (
     *("DewarpData", "DewarpFlag", "CalibratedFocalLength", "CalibratedOpticalCenterX"),
     *("CalibratedOpticalCenterY", "RelativeAltitude", "RtkFlag", "RtkStdLon", "RtkStdLat"),
     *("RtkStdHgt", "GimbalYawDegree", "GimbalPitchDegree", "GimbalRollDegree"),
+    *("FlightYawDegree", "FlightPitchDegree", "FlightRollDegree"),
 )
 _DJI_NAMESPACE = {"drone-dji": "http://www.dji.com/drone-dji/1.0/"}
 
@@ -53,6 +54,7 @@ def write_per_band(path: Path, frame: Frame, reflectance: Array) -> None:
     main[Base.XMLPacket] = xmp_packet(xmp | dji, _DJI_NAMESPACE if dji else None)
     exif: dict[int, Any] = {
         Base.DateTimeOriginal: f"{frame.time:%Y:%m:%d %H:%M:%S}",
+        Base.SubsecTime: f"{frame.time:%f}",
         Base.SubsecTimeOriginal: f"{frame.time:%f}",
         Base.BodySerialNumber: frame.camera.serial,
     }

@@ -2,19 +2,25 @@
 
 import base64
 import math
-from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
-from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.cameras import pix4d
-from sequoia_proc.cameras.frame import Camera, FisheyeLens, Frame, Optics, Response, Sunshine
-from sequoia_proc.cameras.tags import Tags, optional, read_tags
-from sequoia_proc.errors import FrameError
+from sequoia_proc.cameras.frame import (
+    FisheyeLens,
+    Frame,
+    Optics,
+    Response,
+    SensorModelOrigin,
+    Sunshine,
+    Triple,
+)
+from sequoia_proc.cameras.tags import Tags, optional
 
 SENSOR_MODEL = "Camera:SensorModel"
 FULL_WIDTH = 1280
@@ -25,6 +31,7 @@ OLD_RECORD = np.dtype([("us", "<u8"), ("counts", "<u2", 2), ("angles", "<f4", 2)
 
 _SATURATION = {8: 255, 16: 65472}
 _LARGE_A = 1e7
+_FIRST_WITH_SENSOR_MODEL = (1, 2, 1)
 _UNIT_SCALE = 1.7873713395012918
 _SENSITIVITY_FACTOR = 1.02
 _FULL_COUNT = 65535
@@ -33,23 +40,30 @@ _TYPICAL_GAINS = (1 / 24, 1.0, 17.0)
 # For files that do not name their reference unit: the figures of one that others do name.
 REFERENCE_SENSITIVITY = {"green": 282.39, "red": 367.85, "red_edge": 114.85, "nir": 614.22}
 _LARGE_A_NOTE = "This camera's sensor model has the large form of A, which is read as A / 1000."
+# What the firmware holds for a camera that was never calibrated.
+_GENERIC_SENSOR_MODELS = {
+    "green": (310316.1, 3067.5, 4773.6),
+    "red": (280652.5, 4863.1, 2764.2),
+    "red_edge": (78630.0, 5078.8, 623.5),
+    "nir": (271665.8, 5008.3, 2581.1),
+}
+_GENERIC_NOTE = (
+    "This firmware wrote no sensor model, so Parrot's generic one was used. One capture that the "
+    "same camera took with firmware 1.2.1 or later, among the inputs, would lend its own."
+)
+# Without a panel, real cameras put crops at 0.65 to 1.04 in near infrared, for about 0.55.
+_SENSOR_RANGE = (0.5, 1.4)
 
 
-class NoSensorModelError(FrameError):
-    """Firmware before 1.2.1 wrote no sensor model. Newer files of the camera can lend theirs."""
-
-
-def read(tags: Tags) -> Frame:
+def read(tags: Tags, lender: Tags | None = None) -> Frame:
+    """`lender` is a newer file of the same camera and band, for one that has no sensor model."""
     uptime = optional(lambda: _uptime_s(tags))
     time = tags.moment("DateTimeOriginal", "SubsecTimeOriginal")
-    if SENSOR_MODEL not in tags:
-        raise NoSensorModelError(
-            f"{tags.path} has no sensor model, which firmware before 1.2.1 did not write. Add a "
-            "folder with one capture that the same camera took with newer firmware."
-        )
+    model, origin = _sensor_model(tags, lender)
+    notes = {_GENERIC_NOTE: origin == "generic", _LARGE_A_NOTE: model[0] > _LARGE_A}
     return Frame(
         path=tags.path,
-        camera=tags.camera(),
+        camera=replace(tags.camera(), sensor_range=_SENSOR_RANGE),
         band=pix4d.band(tags),
         capture_id=tags.text("Camera:CaptureUUID", "")
         or f"{tags.camera().serial} {time:%F} {_uptime_s(tags)}",
@@ -59,19 +73,24 @@ def read(tags: Tags) -> Frame:
         position=optional(tags.position),
         attitude_deg=optional(lambda: pix4d.angles(tags, "Camera:")),
         optics=pix4d.shared(Optics(tags.shape(), _lens(tags), *pix4d.mounting(tags))),
-        response=_response(tags),
+        response=replace(_response(tags, model), sensor_model=origin),
         sunshine=None if uptime is None else optional(lambda: _sunshine(tags, uptime)),
         is_panel=tags.text("Camera:CalibrationPicture", "0") in ("1", "2"),
         wavelength_nm=optional(lambda: tags.positive("Camera:CentralWavelength")),
-        notes=(_LARGE_A_NOTE,) if tags.triple(SENSOR_MODEL)[0] > _LARGE_A else (),
+        notes=tuple(note for note, applies in notes.items() if applies),
     )
 
 
-def read_with_borrowed_model(tags: Tags, lenders: Mapping[tuple[Camera, str], Path]) -> Frame:
-    """Read an old file with the sensor model, which never changes, of a newer one."""
-    if lender := lenders.get((tags.camera(), pix4d.band(tags))):
-        tags = Tags(tags.path, tags.values | {SENSOR_MODEL: read_tags(lender).text(SENSOR_MODEL)})
-    return read(tags)
+def _sensor_model(tags: Tags, lender: Tags | None) -> tuple[Triple, SensorModelOrigin]:
+    """Firmware before 1.2.1 wrote none. A camera's own never changes."""
+    if SENSOR_MODEL in tags:
+        return tags.triple(SENSOR_MODEL), "own"
+    if lender:
+        return lender.triple(SENSOR_MODEL), "borrowed"
+    band = pix4d.band(tags)
+    if tags.firmware() >= _FIRST_WITH_SENSOR_MODEL or band not in _GENERIC_SENSOR_MODELS:
+        raise tags.fault(SENSOR_MODEL)
+    return _GENERIC_SENSOR_MODELS[band], "generic"
 
 
 def _uptime_s(tags: Tags) -> float:
@@ -93,11 +112,11 @@ def _lens(tags: Tags) -> FisheyeLens:
     return FisheyeLens(polynomial, tuple(value * shrink for value in affine), (x, y))
 
 
-def _response(tags: Tags) -> Response:
+def _response(tags: Tags, model: Triple) -> Response:
     bits = int(tags.number("BitsPerSample"))
     if bits not in _SATURATION:
         raise tags.fault("BitsPerSample")
-    a, b, c = tags.triple(SENSOR_MODEL)
+    a, b, c = model
     if a > _LARGE_A:
         a /= 1000
     exposure = tags.ratio("ExposureTime")

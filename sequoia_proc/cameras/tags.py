@@ -116,7 +116,9 @@ class Tags:
 
     def position(self) -> Position | None:
         latitude, longitude = self._degrees("GPSLatitude", "S"), self._degrees("GPSLongitude", "W")
-        if self.text("GPSStatus", "A") == "V" or latitude == longitude == 0:
+        # DJI marks good fixes as void, in its own cameras and in those that it builds in.
+        is_dji = self.text("Make", "").upper() == "DJI" or "DJI:RelativeAltitude" in self
+        if (self.text("GPSStatus", "A") == "V" and not is_dji) or latitude == longitude == 0:
             return None
         if abs(latitude) > 90 or abs(longitude) > 180:
             return None
@@ -171,7 +173,12 @@ def read_tags(path: Path) -> Tags:
                     f"{path} has a tag of over {MAX_TAG_VALUES:,} values. {COPY_AGAIN}"
                 )
             values[tag.name] = tag.value
-        if page.is_final and page.dtype in ("uint8", "uint16") and page.samplesperpixel == 1:
+        if (
+            page.is_final
+            and page.bitspersample in (8, 16)
+            and page.dtype.kind == "u"
+            and page.samplesperpixel == 1
+        ):
             values["PlainPixels"] = int(page.dataoffsets[0]), page.dtype.str
         for directory in ("ExifTag", "GPSTag"):
             values.update(values.pop(directory, {}))

@@ -49,6 +49,10 @@ class Capture:
         hours = self.position.longitude / 15 if self.position and self.camera.keeps_utc else 0
         return (self.time + timedelta(hours=hours)).date()
 
+    def without_position(self) -> Capture:
+        frames = {band: replace(frame, position=None) for band, frame in self.frames.items()}
+        return replace(self, frames=frames)
+
     def frame(self, band: str) -> Frame:
         if band not in self.frames:
             absent = f"{self.first.path} has no {band} band beside it. Copy it from the card."
@@ -63,6 +67,12 @@ class Card:
     captures: list[Capture]
     unreadable: dict[Path, str]
     notes: list[str]
+
+
+def spread_sample(captures: Sequence[Capture], count: int) -> list[Capture]:
+    """Captures from the middles of equal stretches, which avoids take-off and landing."""
+    places = {int((number + 0.5) * len(captures) / count) for number in range(count)}
+    return [captures[place] for place in sorted(places)]
 
 
 def find_frames(sources: Paths) -> list[Path]:
@@ -90,15 +100,30 @@ def read_card(files: Sequence[Path], panels: Sequence[Path] = ()) -> Card:
     frames = [f for f in frames if f.path in in_sources or f.capture_id in named]
     damaged = {p: why for p, why in damaged.items() if p in in_sources or p in panel_files}
     if not frames:
-        raise InputError(f"There are no raw multispectral frames. {faults[files[0]]}")
+        raise InputError(_why_none({path: faults[path] for path in files}))
     captures, copies = _group(frames, named)
     captures, unreadable = _assign_faults(captures, damaged)
-    notes = sorted({note for frame in frames for note in frame.notes})
+    notes = []
     if skipped := sorted({str(e) for e in faults.values() if isinstance(e, OtherBandError)}):
         notes.append(f"These bands are not processed and were skipped: {', '.join(skipped)}.")
     if copies:
         notes.append(f"{copies} files are second copies of other files and were used once.")
     return Card(_named_apart(captures), unreadable, notes)
+
+
+def _why_none(faults: Mapping[Path, FrameError]) -> str:
+    """The commonest reasons, each with the first file that it holds for."""
+    alike: dict[str, list[str]] = defaultdict(list)
+    for path, error in faults.items():
+        is_band = isinstance(error, OtherBandError)
+        text = (
+            f"{path} is of the band {error}. Add the capture's other bands." if is_band else error
+        )
+        alike[str(text).replace(str(path), "")].append(str(text))
+    return "\n".join(
+        first + (f" The same holds for {len(others)} more file(s)." if others else "")
+        for first, *others in sorted(alike.values(), key=len, reverse=True)[:3]
+    )
 
 
 def _beside(files: Iterable[Path]) -> list[Path]:

@@ -40,7 +40,7 @@ class Height:
 
 
 def track(captures: Sequence[Capture]) -> Array:
-    """East and north of the first fix, and GPS altitude, in metres; NaN where unknown."""
+    """East and north of the middle fix, and GPS altitude, in metres; NaN where unknown."""
     places = np.array(
         [
             (p.longitude, p.latitude, p.altitude_m) if (p := capture.position) else (None,) * 3
@@ -48,8 +48,8 @@ def track(captures: Sequence[Capture]) -> Array:
         ],
         float,
     ).reshape(-1, 3)
-    for origin in places[np.isfinite(places[:, 0])][:1]:
-        places[:, :2] = local_metres(places[:, :2], origin[:2])
+    if len(fixes := places[np.isfinite(places[:, 0]), :2]):
+        places[:, :2] = local_metres(places[:, :2], np.quantile(fixes, 0.5, 0, method="lower"))
     return places
 
 

@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from sequoia_proc.cameras.frame import Camera
@@ -24,6 +24,7 @@ class Flight:
     outing: tuple[Capture, ...]
     height: Height | None = None
     leg: int | None = None  # its number from the lowest, in an outing flown at several heights
+    bad_fixes: tuple[str, ...] = ()  # the captures whose GPS position was set aside
 
     @property
     def camera(self) -> Camera:
@@ -36,6 +37,29 @@ class Flight:
     @property
     def bands(self) -> tuple[str, ...]:
         return tuple(b for b in BANDS if any(b in capture.frames for capture in self.captures))
+
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed of its camera, and which of its tags were not believed."""
+        notes = sorted(
+            {n for c in self.captures for frame in c.frames.values() for n in frame.notes}
+        )
+        if self.bad_fixes:
+            notes.append(
+                f"The GPS fix of {', '.join(self.bad_fixes)} fits neither the other fixes nor the "
+                "motion of the images, and was set aside."
+            )
+        return notes
+
+    def without_fixes(self, bad: Collection[Capture]) -> Flight:
+        """The same flight, with no position for these captures."""
+        unplaced = {capture: capture.without_position() for capture in bad}
+        return replace(
+            self,
+            captures=tuple(unplaced.get(capture, capture) for capture in self.captures),
+            outing=tuple(unplaced.get(capture, capture) for capture in self.outing),
+            bad_fixes=(*self.bad_fixes, *(c.name for c in self.captures if c in unplaced)),
+        )
 
     def names(self) -> Iterator[str]:
         """Names for its folder, plainest first, for as long as others have taken them."""

@@ -24,7 +24,7 @@ CAPTURES_TABLE = "captures.csv"
 CAPTURE_COLUMNS = (
     *("capture", "status", "reason", "time", "latitude", "longitude", "height_m"),
     *("registration_px", "median", "sharpness", "saturated_share", "tilt_deg", "light_change"),
-    *("gps_altitude_m", "source"),
+    *("gps_altitude_m", "source", "clipped_share"),
 )
 SUNSHINE_TABLE = "sunshine.csv"
 _SUNSHINE_COLUMNS = ("time", "band", "irradiance", "levelled", "yaw_deg", "pitch_deg", "roll_deg")
@@ -115,7 +115,8 @@ def write_tables(folder: Path, rows: Sequence[Row], calibration: Calibration) ->
     if not calibration.light.recorded:
         return
     with csv_file(folder / SUNSHINE_TABLE, _SUNSHINE_COLUMNS) as file:
-        for band, own in calibration.light.recorded.items():
+        for band in filter(calibration.light.recorded.__contains__, calibration.bands):
+            own = calibration.light.recorded[band]
             times = np.rint(own.seconds * 1000).astype("datetime64[ms]").astype(str).tolist()
             numbers = np.column_stack(
                 [own.irradiance, calibration.light.series[band].irradiance, own.angles_deg]

@@ -38,7 +38,7 @@ def process_flight(
         rows = [flight_records.capture_row(capture) | own.row for capture, own in done.items()]
         thumbnails = {c.name: own.thumbnail for c, own in done.items() if own.thumbnail is not None}
         rows += [flight_records.capture_row(c) | {"status": "panel"} for c in flight.panels]
-        record["summary"] = flight_records.summary(rows, calibration.notes)
+        record["summary"] = flight_records.summary(rows, [*flight.notes, *calibration.notes])
         flight_records.write_tables(folder, rows, calibration)
         write_report(
             folder / PAGE_NAME, product, flight, calibration, rows, thumbnails, record["summary"]

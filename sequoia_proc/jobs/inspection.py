@@ -54,8 +54,9 @@ def inspect(flights: Paths, **options: Unpack[FlightOptions]) -> Inspection:
     for flight, panel in found.flights:
         name = next(n for n in flight.names() if all(n != other.name for other in described))
         described.append(_describe(name, flight, panel, settings))
+    notes = [note for flight, _ in found.flights for note in flight.notes]
     faults = [fault for flight, _ in found.flights for c in flight.captures for fault in c.faults]
-    return Inspection(described, [*faults, *found.unreadable.values()], found.notes)
+    return Inspection(described, [*faults, *found.unreadable.values()], [*found.notes, *notes])
 
 
 def _describe(name: str, flight: Flight, panel: PanelSettings, settings: Settings) -> FlightInfo:

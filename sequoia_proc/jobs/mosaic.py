@@ -27,7 +27,16 @@ from sequoia_proc.sources import MAPS, Opened, by_flight, find_sources, open_all
 _SUFFIXES = (".tif", ".png", ".geojson", ".html")
 _UNEVEN_PX = 3.5
 _WINDOW = (1024, 1024)
-_SHARED_TAGS = ("camera", "serial", "time", "date", "calibration", "scale", "simulated")
+_SHARED_TAGS = (
+    "camera",
+    "serial",
+    "time",
+    "date",
+    "calibration",
+    "scale",
+    "sensor_model",
+    "simulated",
+)
 
 
 @dataclass(frozen=True)
@@ -198,6 +207,7 @@ def _summary(placement: Placement, layer: Layer, workers: int | None) -> Record:
         "height": layer.shape[0],
         "matched": matched,
         "from_gps": len(placement.frames) - matched,
+        "without_fix": [frame.image.capture for frame in placement.frames if not frame.fixed],
         "left_out": [f"{image.source.path}: {why}." for image, why in placement.left_out],
         "pairs": len(placement.pairs),
         "tie_error_px": float(np.median(errors)) if errors.size else None,

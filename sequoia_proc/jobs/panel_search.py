@@ -8,11 +8,11 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.batch import run_all
 from sequoia_proc.errors import InputError
-from sequoia_proc.flight.card import Capture
+from sequoia_proc.flight.card import Capture, spread_sample
 from sequoia_proc.flight.height import flying_level, track
 from sequoia_proc.flight.outings import Flight
 from sequoia_proc.geometry.lens import focal_px
-from sequoia_proc.jobs.rig import coarse_rig, spread_sample
+from sequoia_proc.jobs.rig import coarse_rig
 from sequoia_proc.pipeline import Rig, sensor_image
 from sequoia_proc.radiometry.panel_finder import Quadrilateral, find_qr, find_quadrilaterals
 from sequoia_proc.radiometry.sunshine import seconds

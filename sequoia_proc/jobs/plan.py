@@ -112,10 +112,10 @@ class Plan:
                     f"{frames[band].path} has an impossible light or exposure. {COPY_AGAIN}"
                 )
         images = sensor_images(capture, self.rig, task.lines, self.settings.black_level)
-        measures = _measured(task, images, self.rig.reference)
+        ceiling = CEILINGS[self.scale]
+        measures = _measured(task, images, self.rig.reference, ceiling)
         if rejected := self._rejection(measures):
             return rejected
-        ceiling = CEILINGS[self.scale]
         if self.product == PER_BAND:
             for band, name in zip(task.lines, self.files(task), strict=True):
                 whole = _without_gaps(images[band], task, band, self.settings)
@@ -151,7 +151,8 @@ class Plan:
 
     def _provenance(self, capture: Capture, measures: Measures) -> Provenance:
         position, grid = capture.position, self.rig.grid
-        yaw, pitch, roll = capture.first.attitude_deg or (None, None, None)
+        sensor_model = capture.first.response.sensor_model
+        yaw, pitch, roll = capture.first.attitude_deg or (capture.first.heading_deg, None, None)
         return Provenance(
             camera=capture.camera.name,
             serial=capture.camera.serial,
@@ -172,6 +173,7 @@ class Plan:
             axis_row=-grid.top,
             calibration=self.calibration,
             scale=self.scale,
+            sensor_model=None if sensor_model == "own" else sensor_model,
             registration_px=measures.registration_px and round(measures.registration_px, 3),
         )
 
@@ -186,17 +188,22 @@ def _full_scale(frame: Frame, factor: float) -> float:
     return factor * frame.response.scale * (frame.response.saturation - frame.response.black)
 
 
-def _measured(task: Task, images: Mapping[str, Array], reference: str) -> Measures:
-    saturated, levels = [], []
+def _measured(task: Task, images: Mapping[str, Array], reference: str, ceiling: float) -> Measures:
+    saturated, clipped, levels = [], [], []
     for band, (factor, offset) in task.lines.items():
         sample = images[band][::23, ::23]
         saturated.append(float(np.isnan(sample).mean()))
+        clipped.append(float((sample > ceiling).mean()))
         bright = np.sort(sample, axis=None)[int(0.95 * sample.size)]  # NaN sorts last
         full = _full_scale(task.capture.frames[band], factor)
         levels.append(float(np.nan_to_num((bright - offset) / full, nan=1)))
     sharpness = quality.sharpness(images[reference])
     return replace(
-        task.known, sharpness=sharpness, saturated_share=max(saturated), level=min(levels)
+        task.known,
+        sharpness=sharpness,
+        saturated_share=max(saturated),
+        clipped_share=max(clipped),
+        level=min(levels),
     )
 
 

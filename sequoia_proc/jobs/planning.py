@@ -9,15 +9,17 @@ import numpy as np
 from sequoia_proc import quality
 from sequoia_proc.batch import run_all
 from sequoia_proc.errors import InputError
+from sequoia_proc.flight.card import spread_sample
 from sequoia_proc.flight.outings import Flight
 from sequoia_proc.indices import INDICES
 from sequoia_proc.jobs.options import Settings
 from sequoia_proc.jobs.plan import PER_BAND, Plan, Task
-from sequoia_proc.jobs.rig import fit_rig, spread_sample, tagged_rig
+from sequoia_proc.jobs.rig import fit_rig, tagged_rig
 from sequoia_proc.pipeline import sensor_image
 from sequoia_proc.quality import Measures
-from sequoia_proc.radiometry.calibration import Calibration, CalibrationRequest, calibrate
+from sequoia_proc.radiometry.calibration import Calibration, calibrate
 from sequoia_proc.radiometry.panel_settings import PanelSettings
+from sequoia_proc.radiometry.request import CalibrationRequest
 from sequoia_proc.radiometry.sunshine import seconds
 
 _MOST_PICTURED = 40
@@ -105,11 +107,12 @@ def _light_changes(flight: Flight, calibration: Calibration) -> list[float]:
     """At a cloud's edge the sensor and the ground are in different light. With a panel alone,
     any change of light goes into the values."""
     light = calibration.light
-    series = light.series.get(calibration.bands[-1])
+    series = light.series.get(flight.bands[-1])
     if series is None or not light.covers_flight or calibration.mode == "none":
         return [np.nan] * len(flight.captures)
     if calibration.mode == "panel":
-        ratios = light.in_flight[:, -1] / np.nanmedian(light.in_flight[:, -1])
+        in_flight = light.in_flight(flight.bands[-1:])[:, 0]
+        ratios = in_flight / np.nanmedian(in_flight)
         return list(map(float, np.maximum(ratios, 1 / ratios)))
     spans = np.searchsorted(series.seconds, seconds(flight.captures)[:, None] + (-0.7, 0.7))
     near = (series.irradiance[start:end] for start, end in spans.tolist())

@@ -79,12 +79,19 @@ def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunR
         )
     failures = [why for result in results for why in result.failures]
     if not any(result.counts.get("ok") for result in results):
-        first = failures[0] if failures else "--keep-all keeps them."
+        first = failures[0] if failures else _why_rejected(results[0])
         raise InputError(f"No capture could be used; see {CAPTURES_TABLE} in {output}. {first}")
     left_out = [*map(str, stopped), *found.unreadable.values()]
     if not (left_out or failures):  # what failed gets another try, since card readers do falter
         _note_finished(key, results, found.notes)
     return RunResult(product, output, results, left_out, [*found.notes, *folders.notes])
+
+
+def _why_rejected(flight: FlightResult) -> str:
+    from sequoia_proc.tables import read_table  # late, since few runs need its libraries
+
+    first = read_table(flight.folder / CAPTURES_TABLE, "reason").rows[0]
+    return f"{first['capture']} was rejected: {first['reason']}. --keep-all keeps such captures."
 
 
 def _run_key(product: str, inputs: Inputs, output: Path, settings: Settings) -> str:
@@ -143,6 +150,6 @@ def _require_wanted_panel(found: Survey, settings: Settings) -> None:
     if wanted and settings.calibration == "auto" and not any(f.panels for f, _ in found.flights):
         where = found.flights[0][0].captures[0].first.path.parent
         raise CalibrationError(
-            f"{where}: panel options were given, but no panel capture of this camera lies within "
-            "30 minutes of the flight. Name one with --panel, or leave the panel options out."
+            f"{where}: panel options were given, but no panel capture of this camera was found. "
+            "Name one with --panel, or leave the panel options out."
         )

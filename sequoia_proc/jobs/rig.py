@@ -6,11 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from sequoia_proc.batch import run_all
 from sequoia_proc.errors import FrameError, InputError
-from sequoia_proc.flight.card import Capture
+from sequoia_proc.flight.card import Capture, spread_sample
 from sequoia_proc.flight.outings import Flight
 from sequoia_proc.geometry.blocks import Level
 from sequoia_proc.geometry.registration import COARSE, FINE, Reference, search
@@ -22,12 +20,6 @@ _FINE_SAMPLE = 6
 _SECOND_SAMPLE = 10
 _NEAR_M = 12.0
 _MARGIN_PX = 6  # room for each capture's own update
-
-
-def spread_sample(captures: Sequence[Capture], count: int) -> list[Capture]:
-    """Captures from the middles of equal stretches, which avoids take-off and landing."""
-    places = ((np.arange(count) + 0.5) * len(captures) / count).astype(int)
-    return [captures[place] for place in np.unique(places)]
 
 
 def tagged_rig(flight: Flight) -> Rig:

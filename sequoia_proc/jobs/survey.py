@@ -1,8 +1,8 @@
 """From the folders that the user names to flights, each with its panel settings."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
 
 from sequoia_proc.choices import Paths
@@ -12,9 +12,8 @@ from sequoia_proc.flight.card import Capture, find_frames, read_card
 from sequoia_proc.flight.outings import Flight, flights, outings
 from sequoia_proc.jobs.heights import with_heights
 from sequoia_proc.jobs.panel_search import with_panels_found
+from sequoia_proc.radiometry.panel import group_shots
 from sequoia_proc.radiometry.panel_settings import PanelSettings, nearest_settings
-
-_SAME_PANEL = 0.05
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Survey:
 
 @dataclass(frozen=True)
 class Inputs:
-    """The files of a job, and the panel settings of each folder. No frame has been read yet."""
+    """The files of a job, and the `panel.toml` of each folder. No frame has been read yet."""
 
     frames: list[Path]
     panels: list[Path]
@@ -43,54 +42,73 @@ def find_inputs(sources: Paths, given: PanelSettings) -> Inputs:
             "the folder with the camera's TIFF files."
         )
     folders = sorted({path.parent for path in frames})
-    settings = {folder: given.over(nearest_settings(folder, roots)) for folder in folders}
-    panels = find_frames([*dict.fromkeys(path for own in settings.values() for path in own.paths)])
+    settings = {folder: nearest_settings(folder, roots) for folder in folders}
+    named = given.paths or [path for saved in settings.values() for path in saved.paths]
+    panels = find_frames([*dict.fromkeys(named)])
     return Inputs(frames, panels, settings, given)
 
 
 def survey(inputs: Inputs, height: float | None = None) -> Survey:
-    card, named = read_card(inputs.frames, inputs.panels), set(inputs.panels)
-    found, notes = [], list(card.notes)
-    several_cameras = len({capture.camera for capture in card.captures}) > 1
-    for outing in outings(card.captures):
-        own = with_heights(
-            flights(_with_named_panels_only(with_panels_found(outing), named)), height
-        )
-        for flight in own:
-            panel = inputs.settings.get(flight.captures[0].first.path.parent, inputs.given)
-            if _contradicts_tags(panel, flight):
-                # Values given for a card of several cameras are for the one that needs them.
-                panel = replace(panel, reflectance=()) if several_cameras else panel
-                notes.append(
-                    f"The panel in {flight.panels[0].first.path} states another reflectance than "
-                    f"the one given. {'Its own' if several_cameras else 'The given one'} was used."
-                )
-            found.append((flight, panel))
-        if not own:
-            notes.append(
-                f"The panel capture {outing[0].first.path} belongs to no flight: its camera took "
-                "no other capture within 30 minutes of it."
-            )
-    if not found:
-        raise InputError(f"{notes[-1]} Give the folder of the flight as well.")
-    return Survey(found, card.unreadable, notes)
-
-
-def _contradicts_tags(given: PanelSettings, flight: Flight) -> bool:
-    return len(given.reflectance) == 1 and any(
-        not math.isclose(given.reflectance[0].get(band, tagged), tagged, rel_tol=_SAME_PANEL)
-        for capture in flight.panels
-        for band, frame in capture.frames.items()
-        if frame.panel and (tagged := frame.panel.reflectance)
-    )
-
-
-def _with_named_panels_only(outing: Sequence[Capture], named: set[Path]) -> list[Capture]:
-    """Naming a panel capture also rules out the outing's other ones."""
+    card, named_files = read_card(inputs.frames, inputs.panels), set(inputs.panels)
 
     def is_named(capture: Capture) -> bool:
-        return any(frame.path in named for frame in capture.frames.values())
+        return any(frame.path in named_files for frame in capture.frames.values())
 
-    if not any(map(is_named, outing)):
-        return list(outing)
-    return [capture for capture in outing if is_named(capture) or not capture.is_panel]
+    found, unflown = [], []
+    for outing in map(with_panels_found, outings(card.captures)):
+        if any(map(is_named, outing)):  # which rules out the outing's other panel captures
+            outing = [capture for capture in outing if is_named(capture) or not capture.is_panel]
+        found += with_heights(flights(outing), height)
+        unflown += outing if all(capture.is_panel for capture in outing) else []
+    spare = list(filter(is_named, unflown))
+    named = [*dict.fromkeys(c for flight in found for c in flight.panels if is_named(c)), *spare]
+    found = [_with_named_panels(flight, found, named, spare) for flight in found]
+    used = {capture for flight in found for capture in flight.panels}
+    notes = card.notes + [
+        f"The panel capture {capture.first.path} belongs to no flight: its camera took no other "
+        "capture within 30 minutes of it. --panel names it for use all the same."
+        for capture, *_ in group_shots(unflown)
+        if capture not in used
+    ]
+    if not found:
+        raise InputError(
+            f"{unflown[0].first.path} shows a panel. Give the flight's folder as well."
+        )
+    one_camera = len({flight.camera for flight in found}) == 1
+    settings = [_settings_of(flight, inputs, one_camera) for flight in found]
+    return Survey(list(zip(found, settings, strict=True)), card.unreadable, notes)
+
+
+def _settings_of(flight: Flight, inputs: Inputs, one_camera: bool) -> PanelSettings:
+    """Values given for a run of several cameras bind none of them, unless they name it."""
+    saved = inputs.settings.get(flight.captures[0].first.path.parent, PanelSettings())
+    chosen = inputs.given.over(saved.for_camera(f"{flight.camera.name} {flight.camera.serial}"))
+    return chosen if one_camera or chosen.camera else replace(chosen, binding=False)
+
+
+def _with_named_panels(
+    flight: Flight, every: Sequence[Flight], named: Sequence[Capture], spare: Sequence[Capture]
+) -> Flight:
+    """A named panel capture is used however long before or after the flight it was taken.
+
+    One that is `spare` (of no outing that was flown) goes to its camera's nearest outing. A flight
+    that is still without a panel takes the nearest shot of all that are `named`.
+    """
+
+    def apart(capture: Capture, other: Flight) -> timedelta:
+        return min(abs(capture.time - end.time) for end in (other.outing[0], other.outing[-1]))
+
+    peers = [other for other in every if other.camera == flight.camera]
+    added = [
+        capture
+        for capture in spare
+        if capture.camera == flight.camera
+        and apart(capture, flight) == min(apart(capture, other) for other in peers)
+    ]
+    if not (added or flight.panels):
+        shots = group_shots([capture for capture in named if capture.camera == flight.camera])
+        added = min(shots, key=lambda shot: apart(shot[0], flight), default=[])
+    if not added:
+        return flight
+    kept = [capture for capture in flight.outing if not capture.is_panel or capture in named]
+    return replace(flight, outing=tuple(sorted([*kept, *added], key=lambda c: c.time)))

@@ -12,8 +12,8 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from sequoia_proc.arrays import Array
+from sequoia_proc.earth import WGS84, reprojected
 from sequoia_proc.errors import InputError
-from sequoia_proc.mapping.stations import WGS84, reprojected
 
 # Only formats that hold their own data: GDAL also opens ones that point to other files or hosts.
 _SUFFIXES = (".geojson", ".json", ".gpkg", ".shp", ".kml", ".kmz", ".zip")

@@ -38,11 +38,12 @@ def first_guess(stations: Stations, ties: Ties) -> Guess:
     facing = _relative_facing(ties, turns, block)
     first, second = ties.pairs.T
     places = stations.places[:, 0] + 1j * stations.places[:, 1]
-    seen, flown = facing[second] * shifts, places[first] - places[second]
+    fixed, both_fixed = stations.fixed, stations.fixed[ties.pairs].all(1)
+    seen, flown = facing[second] * shifts, (places[first] - places[second]) * both_fixed
     agreement = _sums(block[first], flown * seen.conj(), block.max() + 1)[block]
-    centres = (_sums(block, places) / np.bincount(block))[block]
+    centres = (_sums(block, places * fixed) / np.maximum(np.bincount(block, fixed), 1))[block]
     # What is left of the spread after GPS noise, which in a long hover would pass for travel.
-    spread = np.bincount(block, np.abs(places - centres) ** 2 - 2 * GPS_M**2)[block]
+    spread = np.bincount(block, fixed * (np.abs(places - centres) ** 2 - 2 * GPS_M**2))[block]
     travelled = spread > np.maximum(_LEAST_TRAVEL**2, np.bincount(block)[block] * GPS_M**2)
     compass = np.nan_to_num(np.exp(-1j * stations.attitudes[:, 0]))
     by_gps = facing * np.exp(1j * np.angle(agreement))
@@ -52,7 +53,7 @@ def first_guess(stations: Stations, ties: Ties) -> Guess:
     yaw = -np.angle(np.where(travelled, by_gps, facing * by_compass))
     yaw[~travelled & (by_compass == 0)] = np.nan
     heights = stations.heights.copy()
-    if (moving := travelled[first] & (np.abs(shifts) > 0.01)).any():
+    if (moving := travelled[first] & both_fixed & (np.abs(shifts) > 0.01)).any():
         measured = np.abs(flown[moving]).sum() / np.abs(shifts[moving]).sum()
         # A height typed wrongly must not matter where the images tell better.
         usual = np.nanmedian(heights) if np.isfinite(heights).any() else np.nan

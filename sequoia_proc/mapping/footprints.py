@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sequoia_proc.arrays import Array
+from sequoia_proc.earth import WGS84, reprojected
 from sequoia_proc.errors import InputError
 from sequoia_proc.geometry.attitude import through
-from sequoia_proc.mapping.stations import WGS84, reprojected
 from sequoia_proc.sources import Opened, Source, by_flight
 
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.batch import run_batch
 from sequoia_proc.errors import FrameError, InputError
+from sequoia_proc.flight.fixes import stray_fixes
 from sequoia_proc.geometry.attitude import rays_to_ground, rotations, through
 from sequoia_proc.geometry.features import Features, find_features
 from sequoia_proc.mapping.adjustment import Priors, adjust, misses
@@ -20,7 +20,6 @@ from sequoia_proc.sources import Opened
 
 PHOTOGRAMMETRY = "Use `sequoia-proc reflectance --per-band`, and give its files to OpenDroneMap."
 _FEATURE_WIDTH, _FEATURES = 400, 900
-_STRAY_DEG = 0.03  # about 3 km
 _LEAST_SLANT = 0.3  # the sine of a corner's angle below the horizon
 _SETTLING_PX = (200, 100, 50, 20, 8, 4, 2)
 _LEAST_REJECTED_PX = 4.0
@@ -30,13 +29,15 @@ _LEAST_REJECTED_PX = 4.0
 class Placed:
     """`to_map` takes pixels to the map's metres. `camera` is its east, north and height there.
 
-    A frame that is not `matched` rests on its tags alone.
+    A frame that is not `matched` rests on its tags alone, and one that is not `fixed` has no
+    believed GPS fix and rests on its neighbours alone.
     """
 
     image: Opened
     to_map: Array
     camera: Array
     matched: bool
+    fixed: bool
     tie_error_px: float | None
 
     @property
@@ -74,7 +75,7 @@ def place(
 ) -> Placement:
     """Place one flight's frames by their tags and by matching each with its neighbours."""
     ordered = sorted(images, key=lambda image: image.layer.provenance.time or "")
-    usable, left_out = _with_position(ordered)
+    usable, left_out = _with_lens(ordered)
     found = list(run_batch(_features, [i.layer for i in usable], "Features", workers, scheduler))
     left_out += [
         (i, str(f)) for i, f in zip(usable, found, strict=True) if isinstance(f, FrameError)
@@ -86,6 +87,8 @@ def place(
     stations = Stations.of([image.layer for image in usable])
     ties = find_ties(stations, [own for own in found if isinstance(own, Features)], workers)
     del found
+    fixes = np.where(stations.fixed[:, None], stations.places, np.nan)
+    stations = stations.without_fixes(stray_fixes(fixes, ties.pairs, ties.travel))
     guess = first_guess(stations, ties)
     if np.isnan(guess.poses[:, 2]).all():
         raise InputError(
@@ -106,10 +109,18 @@ def place(
         raise InputError(f"{usable[0].source.path} cannot be placed: {faults[0]}. {PHOTOGRAMMETRY}")
     cameras = poses[:, :3] + np.pad(stations.origin, (0, 1))
     frames = [
-        Placed(usable[i], to_map[i], cameras[i], bool(matched[i]), own_errors[i]) for i in kept
+        Placed(
+            usable[i],
+            to_map[i],
+            cameras[i],
+            bool(matched[i]),
+            bool(stations.fixed[i]),
+            own_errors[i],
+        )
+        for i in kept
     ]
     compass = np.exp(1j * (stations.attitudes[:, 0] - poses[:, 3]))[guess.travelled]
-    gps_errors = np.hypot(*(poses[:, :2] - stations.places[:, :2])[matched].T)
+    gps_errors = np.hypot(*(poses[:, :2] - stations.places[:, :2])[matched & stations.fixed].T)
     return Placement(
         stations.crs,
         frames,
@@ -119,32 +130,21 @@ def place(
         plane_error,
         bool(guess.travelled.any()),
         float(np.angle(np.nansum(compass), deg=True)) if np.isfinite(compass).any() else None,
-        float(np.median(gps_errors)) if matched.any() else None,
+        float(np.median(gps_errors)) if gps_errors.size else None,
     )
 
 
-def _with_position(images: Sequence[Opened]) -> tuple[list[Opened], list[tuple[Opened, str]]]:
-    known = [image.layer.provenance for image in images]
-    tags = np.array(
-        [(k.longitude, k.latitude, k.focal_px, k.axis_col, k.axis_row) for k in known], float
-    )
-    tagged = np.isfinite(tags).all(1)
-    if not tagged.any():
-        lack = "GPS position" if known[0].focal_px else "tags of `sequoia-proc ndvi`"
+def _with_lens(images: Sequence[Opened]) -> tuple[list[Opened], list[tuple[Opened, str]]]:
+    lack = "tags of `sequoia-proc ndvi`"
+    usable = [image for image in images if image.layer.provenance.axis_col is not None]
+    if not any(image.layer.provenance.latitude is not None for image in usable):
         raise InputError(
-            f"{images[0].source.path} has no {lack}, so it cannot be placed. {PHOTOGRAMMETRY}"
+            f"{images[0].source.path} has no {'GPS position' if usable else lack}, so it cannot be "
+            f"placed. {PHOTOGRAMMETRY}"
         )
-    # A false fix is far from the rest, and would stretch the map over a county.
-    stray = np.zeros(len(images), bool)
-    others = min(int(tagged.sum()) // 2, 5)
-    if tagged.sum() > 2:
-        distances, _ = KDTree(tags[tagged, :2]).query(tags[tagged, :2], [others + 1])
-        stray[tagged] = distances[:, 0] > _STRAY_DEG
-    faults = np.select(
-        [~tagged, stray], ["it has no GPS position", "its GPS position is far from the flight"], ""
-    )
-    both = list(zip(images, faults.tolist(), strict=True))
-    return [image for image, fault in both if not fault], [own for own in both if own[1]]
+    return usable, [
+        (image, f"it has no {lack}") for image in images if image.layer.provenance.axis_col is None
+    ]
 
 
 def _features(layer: Layer) -> Features:
@@ -158,6 +158,7 @@ def _priors(stations: Stations, guess: Guess) -> Priors:
     height, altitudes = np.median(poses[:, 2]), stations.places[:, 2]
     if np.isfinite(altitudes).all():
         poses[:, 2] = altitudes + np.median(poses[:, 2] - altitudes)
+    poses[~stations.fixed, :3] = np.nan
     return Priors(poses, np.radians(20), 0.2 * height)
 
 
@@ -181,6 +182,7 @@ def _from_tags(stations: Stations, guess: Guess, poses: Array, matched: Array) -
     tagged = _priors(
         stations, replace(guess, poses=np.where(np.isnan(guess.poses), poses, guess.poses))
     ).poses
+    tagged = np.where(np.isnan(tagged) & (np.arange(6) < 3), poses, tagged)
     if matched.any():
         usual = np.median((poses - tagged)[matched], 0)
         tagged[:, [2, 4, 5]] += usual[[2, 4, 5]]
@@ -199,6 +201,9 @@ def _objections(stations: Stations, guess: Guess, poses: Array) -> list[str]:
         rays, axis=-1
     )
     causes = {
+        "it has no sound GPS position, and matches no frame that has": (
+            np.bincount(guess.block, stations.fixed)[guess.block] == 0
+        ),
         "it has no compass reading, and the frames that it matches do not show its heading": (
             np.isnan(guess.poses[:, 3])
         ),

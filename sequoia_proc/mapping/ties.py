@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from sequoia_proc.arrays import Array
 from sequoia_proc.batch import run_all
 from sequoia_proc.geometry.attitude import through
-from sequoia_proc.geometry.features import Features, tie_points
+from sequoia_proc.geometry.features import Features, tie_points, travel_over_height
 from sequoia_proc.mapping.stations import GPS_M, Stations
 
 _SECTORS = 6
@@ -21,11 +21,15 @@ _MOST_STRETCH = 1.8
 
 @dataclass(frozen=True, eq=False)
 class Ties:
-    """`pairs` is (pair, 2) frame numbers. Each tie has its `pair`, and (2, x and y) `rays`."""
+    """`pairs` is (pair, 2) frame numbers. Each tie has its `pair`, and (2, x and y) `rays`.
+
+    `travel` is how far apart each pair's cameras are by the images, in heights above the ground.
+    """
 
     pairs: Array
     pair: Array
     rays: Array
+    travel: Array
 
     @property
     def frames(self) -> Array:
@@ -34,7 +38,8 @@ class Ties:
     def only(self, kept: Array) -> Ties:
         """The ties of the pairs for which `kept` is true."""
         own = kept[self.pair]
-        return Ties(self.pairs[kept], (np.cumsum(kept) - 1)[self.pair[own]], self.rays[own])
+        pair = (np.cumsum(kept) - 1)[self.pair[own]]
+        return Ties(self.pairs[kept], pair, self.rays[own], self.travel[kept])
 
     def median_by_pair(self, values: Array) -> Array:
         counts = np.bincount(self.pair, minlength=len(self.pairs))
@@ -55,7 +60,9 @@ def neighbours(stations: Stations) -> Array:
     sector = (np.arctan2(east, north) / (2 * np.pi) * _SECTORS).astype(float) // 1 % _SECTORS
     own = np.arange(count)
     near = (distance < reach[:, None]) & (other != own[:, None])
-    pairs = [np.stack([own[:-1], own[1:]], 1)[np.hypot(*np.diff(places, axis=0).T) < reach[1:]]]
+    # In time, so that a frame with a stray fix is matched too. At the ends, with two.
+    pairs = [np.stack([own[:-1], own[1:]], 1)]
+    pairs += [np.array([(0, 2), (count - 3, count - 1)])] if count > 2 else []
     for number in range(_SECTORS):
         fits = near & (sector == number)
         pairs.append(np.stack([own, other[own, fits.argmax(1)]], 1)[fits.any(1)])
@@ -63,7 +70,7 @@ def neighbours(stations: Stations) -> Array:
 
 
 def find_ties(stations: Stations, features: Sequence[Features], workers: int | None) -> Ties:
-    def match(pair: Array) -> Array | None:
+    def match(pair: Array) -> tuple[Array, float] | None:
         first, second = pair
         found = tie_points(features[first], features[second], _TOLERANCE * stations.focal[second])
         if found is None or not _is_plausible(found[2], found[0].mean(0)):
@@ -73,15 +80,18 @@ def find_ties(stations: Stations, features: Sequence[Features], workers: int | N
         if flown > 2 * GPS_M and np.median(np.abs(found[0] - found[1])) < 1:
             return None
         some = np.unique(np.linspace(0, len(found[0]) - 1, _TIES_PER_PAIR).astype(int))
-        return through(stations.lenses[pair], np.stack(found[:2], 1)[some])
+        between_rays = stations.lenses[second] @ found[2] @ np.linalg.inv(stations.lenses[first])
+        rays = through(stations.lenses[pair], np.stack(found[:2], 1)[some])
+        return rays, travel_over_height(between_rays)
 
     pairs = neighbours(stations)
     matches = run_all(match, list(pairs), "Matching", workers)
-    found = [rays for rays in matches if rays is not None]
+    found = [match[0] for match in matches if match]
     return Ties(
-        pairs[np.array([rays is not None for rays in matches], bool)],
+        pairs[np.array([match is not None for match in matches], bool)],
         np.repeat(np.arange(len(found)), np.array([len(rays) for rays in found], int)),
         np.concatenate([np.empty((0, 2, 2)), *found]),
+        np.array([match[1] for match in matches if match]),
     )
 
 

@@ -30,10 +30,11 @@ class Coefficients:
     k: Array
     offsets: Array
 
-    def at(self, moments: Array) -> tuple[Array, Array]:
+    def at(self, moments: Array, bands: Sequence[str]) -> tuple[Array, Array]:
         """K and the offset as (moment, band): linear between shots, and held beyond them."""
+        columns = [self.bands.index(band) for band in bands]
         k, offsets = (
-            np.stack([np.interp(moments, self.seconds, column) for column in values.T], -1)
+            np.stack([np.interp(moments, self.seconds, values[:, at]) for at in columns], -1)
             for values in (self.k, self.offsets)
         )
         return k, offsets
@@ -66,7 +67,10 @@ def read_coefficients(
         "is from a newer release. Upgrade sequoia-proc": is_newer,
         f"is for the camera {saved.serial}. Use one of this camera": saved.serial
         != flight.camera.serial,
-        "lacks a band of this job. Save it again with `reflectance`": len(columns) < len(bands),
+        "lacks a band of this job. Save it again, with the panel's reflectance in every band": len(
+            columns
+        )
+        < len(bands),
         f"needs --black-level {saved.black_level}": saved.black_level != black_level,
         "was made without sunshine records, so it holds only for the light of its own hour. "
         "Use a panel capture of this flight": saved.mode == "panel" and hours_apart,

@@ -1,8 +1,10 @@
 """The radiance of a calibration panel, from the best exposure of each band."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
 import cv2
 import numpy as np
@@ -18,7 +20,8 @@ from sequoia_proc.radiometry.panel_finder import find_qr, find_quadrilaterals, q
 from sequoia_proc.radiometry.panel_settings import PanelSettings, Region
 from sequoia_proc.radiometry.sensor import radiance
 
-_SHOT_GAP_S = 60
+_SHOT_GAP = timedelta(minutes=1)
+_SAME_PANEL = 0.05
 _MAX_SATURATED = 0.01
 _LEAST_LEVEL = 0.02
 _MAX_SPREAD = 0.06
@@ -57,13 +60,22 @@ class PanelReading:
 type Shot = Mapping[str, PanelReading]
 
 
+@dataclass(frozen=True, eq=False)
+class ShotReading:
+    """The `bands` in which the panel is sound, and the `faults` of the others."""
+
+    bands: Shot
+    faults: Mapping[str, str]
+    notes: Sequence[str] = ()
+
+
 def group_shots(outing: Sequence[Capture]) -> list[list[Capture]]:
     """Panel captures taken straight after one another are exposures of one shot."""
     shots: list[list[Capture]] = []
     for before, capture in zip([None, *outing], outing, strict=False):
         if not capture.is_panel:
             continue
-        if not (before and before.is_panel and (capture.time - before.time).seconds < _SHOT_GAP_S):
+        if not (before and before.is_panel and abs(capture.time - before.time) < _SHOT_GAP):
             shots.append([])
         shots[-1].append(capture)
     return shots
@@ -108,29 +120,72 @@ def read_shot(
     bands: Sequence[str],
     settings: PanelSettings,
     black_level: BlackLevel,
-) -> Shot:
-    """For each band, the brightest exposure in which the panel is sound."""
-    best, codes = {}, list[str]()
+) -> ShotReading:
+    """For each band, the brightest exposure in which the panel is sound.
+
+    Values that contradict the panel's own are used only if they are `binding`. Otherwise the
+    settings were meant for another panel, and its regions are not used either.
+    """
+    codes: list[str] = []
+    shot = _read_bands(exposures, bands, settings, black_level, codes)
+    stated = _stated_reflectances(exposures, codes)
+    notes = []
+    if _contradicts(settings.reflectance, stated):
+        notes.append(
+            f"The panel in {exposures[0].name} states another reflectance than {settings.origin}. "
+            f"{'The given one' if settings.binding else 'Its own'} was used."
+        )
+        if not settings.binding:
+            shot = _read_bands(exposures, bands, PanelSettings(), black_level, codes)
+    readings = {
+        band: replace(reading, reflectances=[stated[band]])
+        if not reading.reflectances and len(reading.targets) == 1 and band in stated
+        else reading
+        for band, reading in shot.bands.items()
+    }
+    return ShotReading(readings, shot.faults, notes)
+
+
+def _read_bands(
+    exposures: Sequence[Capture],
+    bands: Sequence[str],
+    settings: PanelSettings,
+    black_level: BlackLevel,
+    codes: list[str],
+) -> ShotReading:
+    best, faults = {}, {}
     for band in bands:
-        readings, faults = [], []
+        readings, errors = [], []
         for capture in exposures:
             try:
                 readings.append(_read(capture, band, settings, black_level, codes))
             except FrameError as error:
-                faults.append(str(error))
-        if not readings:
-            raise FrameError(f"{exposures[0].name}, {band} band: {faults[0].rstrip('.')}.")
-        best[band] = max(readings, key=lambda reading: reading.targets[-1].level)
-    return {band: _with_code(reading, band, codes) for band, reading in best.items()}
+                errors.append(str(error))
+        if readings:
+            best[band] = max(readings, key=lambda reading: reading.targets[-1].level)
+        else:
+            faults[band] = f"{exposures[0].name}, {band} band: {errors[0].rstrip('.')}."
+    return ShotReading(best, faults)
 
 
-def _with_code(reading: PanelReading, band: str, codes: list[str]) -> PanelReading:
-    """A code that was legible in any band gives the reflectance in all."""
-    wavelength = reading.capture.frames[band].wavelength_nm
-    if reading.reflectances or not (codes and wavelength) or len(reading.targets) > 1:
-        return reading
-    value = qr_reflectance(codes[0], wavelength)
-    return replace(reading, reflectances=[value] if value else [])
+def _stated_reflectances(exposures: Sequence[Capture], codes: Sequence[str]) -> dict[str, float]:
+    """By the camera's tag, or by a QR code that was legible in any band."""
+    stated = {}
+    for band, frame in (entry for capture in exposures for entry in capture.frames.items()):
+        coded = (
+            qr_reflectance(codes[0], frame.wavelength_nm) if codes and frame.wavelength_nm else 0
+        )
+        if value := (frame.panel and frame.panel.reflectance) or coded:
+            stated[band] = value
+    return stated
+
+
+def _contradicts(given: Sequence[Mapping[str, float]], stated: Mapping[str, float]) -> bool:
+    """Whether none of the given targets is the panel that states these values."""
+    return bool(given) and not any(
+        all(math.isclose(target.get(b, v), v, rel_tol=_SAME_PANEL) for b, v in stated.items())
+        for target in given
+    )
 
 
 def _read(
@@ -139,8 +194,6 @@ def _read(
     frame, count = capture.frame(band), max(1, len(settings.reflectance))
     image = radiance(read_pixels(frame), frame.response, black_level=black_level)
     known = sorted(target[band] for target in settings.reflectance if band in target)
-    if not known and frame.panel and frame.panel.reflectance:
-        known = [frame.panel.reflectance]
     if regions := settings.region(capture.name):
         found_by, places = "region", [region_corners(capture, band, own) for own in regions]
     elif count == 1 and frame.panel:

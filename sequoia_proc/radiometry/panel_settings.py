@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sequoia_proc.choices import BANDS, PathLike, band_name
@@ -24,18 +24,32 @@ type RegionInput = str | Sequence[object] | Mapping[str, object]
 @dataclass(frozen=True)
 class PanelSettings:
     """`reflectance` has the bands of each target. `regions` maps a capture's name, or
-    `EVERY_CAPTURE`, to the x, y, width and height of each target."""
+    `EVERY_CAPTURE`, to the x, y, width and height of each target.
+
+    `origin` says where the reflectance was given. It is `binding` if that was for this very run or
+    card. `camera` is a serial number, make or model that the settings are limited to.
+    """
 
     reflectance: Sequence[Mapping[str, float]] = ()
     regions: Mapping[str, Sequence[Region]] = field(default_factory=dict)
     paths: tuple[Path, ...] = ()
+    origin: str = "--panel-reflectance"
+    binding: bool = True
+    camera: str = ""
 
     def over(self, fallback: PanelSettings) -> PanelSettings:
-        return PanelSettings(
-            self.reflectance or fallback.reflectance,
-            self.regions or fallback.regions,
-            self.paths or fallback.paths,
+        return replace(
+            self if self.reflectance else fallback,
+            regions=self.regions or fallback.regions,
+            paths=self.paths or fallback.paths,
         )
+
+    def for_camera(self, description: str) -> PanelSettings:
+        """For the camera with this make, model and serial number."""
+        if not self.camera:
+            return self
+        is_meant = self.camera.casefold() in description.casefold()
+        return replace(self, binding=True) if is_meant else PanelSettings()
 
     def region(self, capture_name: str) -> Sequence[Region]:
         return self.regions.get(capture_name, self.regions.get(EVERY_CAPTURE, ()))
@@ -124,9 +138,9 @@ def read_settings(path: Path) -> PanelSettings:
             'reflectance = "red=0.73,nir=0.68".'
         ) from error
     keys = {re.sub("^panel[-_]", "", key.lower()): value for key, value in table.items()}
-    if unknown := keys.keys() - {"reflectance", "region", "panel"}:
+    if unknown := keys.keys() - {"reflectance", "region", "panel", "camera"}:
         raise InputError(
-            f"{path}: '{min(unknown)}' is not a setting. Use reflectance, region and panel."
+            f"{path}: '{min(unknown)}' is not a setting. Use reflectance, region, panel and camera."
         )
     panels = keys.get("panel", [])
     return PanelSettings(
@@ -136,11 +150,15 @@ def read_settings(path: Path) -> PanelSettings:
             path.parent / str(name).replace("\\", "/")
             for name in (panels if isinstance(panels, list) else [panels])
         ),
+        origin=str(path),
+        camera=str(keys.get("camera", "")).strip(),
     )
 
 
 def nearest_settings(folder: Path, roots: Sequence[Path]) -> PanelSettings:
     """The first `panel.toml` from `folder` up to its root, or else the working folder's."""
     within = [up for up in (folder, *folder.parents) if any(map(up.is_relative_to, roots))]
-    files = (file_called(FILE_NAME, up) for up in (*within, Path.cwd()))
-    return next((read_settings(file) for file in files if file), PanelSettings())
+    for place in (*within, Path.cwd()):
+        if file := file_called(FILE_NAME, place):
+            return replace(read_settings(file), binding=place in within)
+    return PanelSettings()

@@ -19,6 +19,14 @@ class ShotEvidence:
     implied: Array
     sensed: Array
 
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def only(self, kept: Array) -> ShotEvidence:
+        """Of the shots with these indices."""
+        names = [self.names[index] for index in kept.tolist()]
+        return ShotEvidence(names, self.implied[kept], self.sensed[kept])
+
 
 def differ(first: Array, second: Array | float) -> Array:
     """Whether the larger of two values is over 20 % above the smaller."""

@@ -22,6 +22,7 @@ class LightSeries:
     seconds: Array
     irradiance: Array
     angles_deg: Array
+    behind_diffuser: bool = False
 
 
 def seconds(captures: Sequence[Capture]) -> Array:
@@ -31,16 +32,18 @@ def seconds(captures: Sequence[Capture]) -> Array:
 def light_series(captures: Sequence[Capture], band: str) -> LightSeries | None:
     """Merge the records of these captures, some of which repeat their neighbours'."""
     held = [
-        (moment + light.offset_s, light.irradiance, light.angles_deg)
+        (moment, light)
         for capture, moment in zip(captures, seconds(captures), strict=True)
         if band in capture.frames and (light := capture.frames[band].sunshine)
     ]
     if not held:
         return None
-    times, irradiance, angles = map(np.concatenate, zip(*held, strict=True))
+    times = np.concatenate([moment + light.offset_s for moment, light in held])
+    irradiance = np.concatenate([light.irradiance for _, light in held])
+    angles = np.concatenate([light.angles_deg for _, light in held])
     order = np.argsort(times, kind="stable")
     kept = order[np.diff(times[order], prepend=-np.inf) > _SAME_RECORD_S]
-    return LightSeries(times[kept], irradiance[kept], angles[kept])
+    return LightSeries(times[kept], irradiance[kept], angles[kept], held[0][1].behind_diffuser)
 
 
 def irradiance_at(series: LightSeries, moments: Array, smoothing_s: float) -> Array:

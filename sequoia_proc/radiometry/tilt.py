@@ -62,7 +62,7 @@ def levelled(
     corrected = {}
     for band, own in series.items():
         same = _Problem(own, problem.way, slope)
-        gain = same.gain(same.solve(), _turns(np.nan_to_num(own.angles_deg), problem.way))
+        gain = same.gain(same.solve(), sensor_rotations(np.nan_to_num(own.angles_deg), problem.way))
         corrected[band] = replace(own, irradiance=own.irradiance / np.where(_angled(own), gain, 1))
     return corrected, fit
 
@@ -71,8 +71,8 @@ def _angled(series: LightSeries) -> Array:
     return np.asarray((np.abs(series.angles_deg) <= 720).all(1))
 
 
-def _turns(angles_deg: Array, way: int) -> Array:
-    """Rz(yaw) Ry(pitch) Rx(roll) for each record."""
+def sensor_rotations(angles_deg: Array, way: int = 1) -> Array:
+    """Rz(yaw) Ry(pitch) Rx(roll) for each record. `way` is the sign of the roll."""
     radians = np.radians(angles_deg.clip(-720, 720).T * np.array([[1], [1], [way]]))
     (cy, cp, cr), (sy, sp, sr) = np.cos(radians), np.sin(radians)
     rows = [
@@ -91,7 +91,7 @@ class _Problem:
         start = max(0, (len(known) - _MOST_RECORDS) // 2)
         kept = known[start : start + _MOST_RECORDS]
         self.way, self._sun_slope = way, sun_slope
-        self.turns, seconds = _turns(series.angles_deg[kept], way), series.seconds[kept]
+        self.turns, seconds = sensor_rotations(series.angles_deg[kept], way), series.seconds[kept]
         runs = np.vstack([np.arange(len(kept) - 4 * n)[:, None] + n * np.arange(5) for n in _LAGS])
         self._runs = runs[seconds[runs[:, -1]] - seconds[runs[:, 0]] < _LONGEST_SPAN_S]
         times = seconds[self._runs]

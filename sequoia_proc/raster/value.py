@@ -39,6 +39,7 @@ class Provenance:
     axis_row: float | None = None
     calibration: str | None = None
     scale: str | None = None
+    sensor_model: str | None = None
     registration_px: float | None = None
     simulated: str | None = None
     simulated_from_m: float | None = None

@@ -131,11 +131,12 @@ def _track(flight: Flight, medians: Array, low: float, high: float) -> object:
 
 def _light(flight: Flight, calibration: Calibration) -> object:
     light, start = calibration.light, seconds(flight.captures[:1])[0]
-    if not light.covers_flight:
+    if not (light.covers_flight and light.series.keys() >= set(calibration.bands)):
         return None
     moments = seconds(flight.captures)
     unit, per = ("minutes", 60) if moments[-1] - start > 180 else ("seconds", 1)
-    usual = np.nanmedian(light.in_flight, 0)
+    in_flight = light.in_flight(calibration.bands)
+    usual = np.nanmedian(in_flight, 0)
     marks = []
     if light.tilt and light.tilt.applied:
         raw = light.recorded[calibration.bands[-1]]
@@ -146,7 +147,7 @@ def _light(flight: Flight, calibration: Calibration) -> object:
                 "before levelling", (raw.seconds[during] - start) / per, shares, colour="#c5ccc8"
             )
         )
-    for band, values in zip(calibration.bands, (100 * light.in_flight / usual).T, strict=True):
+    for band, values in zip(calibration.bands, (100 * in_flight / usual).T, strict=True):
         marks.append(Series(band, (moments - start) / per, values, colour=_BAND_COLOURS[band]))
     return chart(
         marks, Axis(f"{unit} from the first capture"), Axis("% of the usual light", [80, 120])

@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from sequoia_proc.arrays import Array
+from sequoia_proc.earth import WGS84, reprojected
 from sequoia_proc.files import write_json
 from sequoia_proc.indices import INDICES
 from sequoia_proc.mapping.placement import Placement
-from sequoia_proc.mapping.stations import WGS84, reprojected
 from sequoia_proc.raster import Raster
 from sequoia_proc.raster.writing import to_bytes
 from sequoia_proc.report.charts import Axis, Series, chart
@@ -75,11 +75,14 @@ def overlap_text(differences: Mapping[str, float]) -> str:
 def warnings_on(summary: Mapping[str, Any]) -> list[str]:
     overlaps = summary["overlap_difference"] or {"": 0}
     good = _GOOD_BAND_OVERLAP if len(overlaps) > 1 else _GOOD_INDEX_OVERLAP
+    without_fix = summary.get("without_fix", [])
     causes = {
         "The drone hardly moved, so the map's heading rests on the compass, and its scale on the "
         "flight height.": summary["matched"] and not summary["heading_from_gps"],
         f"{summary['from_gps']} frame(s) matched no other and were placed from GPS and compass "
         "alone. They can be several metres off.": summary["from_gps"],
+        f"No sound GPS fix, so placed by their neighbours: {', '.join(without_fix[:20])}"
+        f"{' and more' * (len(without_fix) > 20)}.": without_fix,
         "The ground is not quite flat, or the frames are blurred: expect steps at the seams.": (
             (summary["tie_error_px"] or 0) > _GOOD_TIE_PX
         ),

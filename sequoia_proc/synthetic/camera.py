@@ -84,6 +84,12 @@ class SyntheticCamera:
     def shape(self) -> tuple[int, int]:
         return (480, 640) if self.half_size else (960, 1280)
 
+    @property
+    def firmware(self) -> str:
+        if self.sunshine == "old":
+            return "v1.0.2"
+        return "v1.7.1" if self.sensor_model_tag else "v1.2.0"
+
     def band_to_rig(self, band: str) -> Array:
         """The true rotation from a band's rays to the upright camera's."""
         way = np.random.default_rng(list(BAND_DESIGNS).index(band)).choice([-1, 1], 3)
@@ -149,7 +155,7 @@ class SyntheticCamera:
             Base.Make: "Parrot",
             Base.Model: "Sequoia",
             Base.Orientation: 3 if self.turned else 1,
-            Base.Software: "v1.0.2" if self.sunshine == "old" else "v1.7.1",
+            Base.Software: self.firmware,
             Base.XMLPacket: self._xmp(band, shot, sunshine_text),
             Base.BlackLevelRepeatDim: (2, 2),
             Base.BlackLevel: (black,) * 4,

@@ -3,6 +3,7 @@
 python tests/benchmarks/accuracy.py [SECTION...]
 """
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -62,6 +63,25 @@ def registration(work):
     falsify_rig(work / "false", 1.5)
     sequoia_proc.reflectance(work / "false", work / "mended", calibration="none")
     print_residuals("rig tags 1.5° off", work / "mended")
+
+
+def generic_sensor_model(work):
+    """What real cameras' NDVI would be if their files, like old ones, had no sensor model."""
+    flights = {"sequoia-fields": "sun", "sequoia-forest": "none", "sequoia-close": "none"}
+    for name, calibration in flights.items():
+        old = shutil.copytree(DATA / name, work / name, copy_function=shutil.copyfile)
+        for path in old.rglob("*.TIF"):
+            content = path.read_bytes().replace(b"SensorModel", b"SensorMode_")
+            path.write_bytes(re.sub(rb"v1\.\d\.\d\0", b"v1.2.0\0", content))
+        made = (
+            sequoia_proc.ndvi(card, work / kind / name, calibration=calibration).output
+            for kind, card in (("own", DATA / name), ("generic", old))
+        )
+        own, generic = ([*map(read_raster, sorted(folder.rglob("*.tif")))] for folder in made)
+        change = np.array([b.pixels - a.pixels for a, b in zip(own, generic, strict=True)])
+        print(name, "NDVI change: median, 95th percentile", np.nanpercentile(abs(change), [50, 95]))
+    park = sequoia_proc.reflectance(DATA / "sequoia-park", work / "park", calibration="sun")
+    print_residuals("sequoia-park", park.output, ["red"])
 
 
 def synthetic(work):
@@ -168,7 +188,7 @@ def maps(work):
             f"COG {cog_validate(path, strict=True)}"
         )
         shutil.rmtree(own)
-    for name in ("sequoia-fields", "rededge-panel"):
+    for name in ("sequoia-fields", "sequoia-park", "rededge-panel"):
         frames = sequoia_proc.ndvi(DATA / name, work / name).output
         about = sequoia_proc.mosaic(frames, work / "maps").maps[0].summary
         print(
@@ -180,7 +200,7 @@ def maps(work):
         )
 
 
-SECTIONS = [registration, synthetic, texture, calibration, maps]
+SECTIONS = [registration, generic_sensor_model, synthetic, texture, calibration, maps]
 
 if __name__ == "__main__":
     run_sections(SECTIONS + stages.SECTIONS)
