@@ -18,7 +18,7 @@ from classify.samples import Samples
 from classify.splits import Split
 from classify.stages import Stages
 from sequoia_proc.arrays import Array
-from sequoia_proc.files import write_json
+from sequoia_proc.io.files import write_json
 from sequoia_proc.report.charts import Axis, Series, chart
 from sequoia_proc.report.page import picture_uri, write_page
 

@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from unicodedata import normalize
 
-from sequoia_proc.files import SIMULATED_SUFFIX
+from sequoia_proc.io.files import SIMULATED_SUFFIX
 
 _IMAGE_SUFFIX = re.compile(r"\.(tiff?|jpe?g|png)$")
 

@@ -13,10 +13,10 @@ import pandas as pd
 from classify.label_paths import Places, path_parts
 from classify.samples import Samples
 from classify.stages import stage_key, tidy
-from sequoia_proc import patch_store
 from sequoia_proc.errors import InputError, OutputError
-from sequoia_proc.files import LABELS_NAME, file_called, write_csv
-from sequoia_proc.tables import Table, column_name, parse_dates, read_table
+from sequoia_proc.io.files import LABELS_NAME, file_called, write_csv
+from sequoia_proc.io.tables import Table, column_name, parse_dates, read_table
+from sequoia_proc.patches import store as patch_store
 
 _KEYS = ("path", "flight", "date")
 _SURVEY_NAME = re.compile(

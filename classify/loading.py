@@ -9,16 +9,17 @@ import pandas as pd
 
 import sequoia_proc
 from classify.samples import Look, PixelFile, Samples, Scratch
-from sequoia_proc import patch_store
 from sequoia_proc.arrays import Array
-from sequoia_proc.batch import run_batch
 from sequoia_proc.cameras.photo import open_photo, read_photo
-from sequoia_proc.choices import PATCH_SIDE, STUDY_CROP
+from sequoia_proc.constants import PATCH_SIDE, STUDY_CROP
 from sequoia_proc.errors import FrameError, InputError
-from sequoia_proc.files import FORMULA_GUARD, PHOTO_SUFFIXES, TIFF_SUFFIXES
+from sequoia_proc.io.files import FORMULA_GUARD, PHOTO_SUFFIXES, TIFF_SUFFIXES
+from sequoia_proc.io.foreign import Decoding
+from sequoia_proc.io.raster import RGB
 from sequoia_proc.jobs.tile import about_patches
-from sequoia_proc.raster import RGB, Decoding
-from sequoia_proc.sources import Opened, Source, find_sources, open_all
+from sequoia_proc.patches import store as patch_store
+from sequoia_proc.runs.batch import run_batch
+from sequoia_proc.sources.finding import Opened, Source, find_sources, open_all
 
 PHOTO_SIDE = 224
 _NUMBERS = ("row", "col", "top", "left", "index", "height_m", "size_m", "latitude", "longitude")

@@ -16,9 +16,9 @@ from classify.samples import Look, Samples
 from classify.season import through_season
 from classify.stages import Stages
 from sequoia_proc.arrays import Array
-from sequoia_proc.batch import run_all
 from sequoia_proc.errors import InputError
-from sequoia_proc.records import read_record
+from sequoia_proc.runs.batch import run_all
+from sequoia_proc.runs.records import read_record
 
 FORMAT_VERSION = 1
 CARD_NAME, GRAPH_NAME, WEIGHTS_NAME = "model.json", "model.onnx", "weights.safetensors"

@@ -15,10 +15,9 @@ from classify.splits import image_keys
 from classify.stages import UNKNOWN, Stages
 from sequoia_proc import altitude
 from sequoia_proc.arrays import Array
-from sequoia_proc.files import file_name
-from sequoia_proc.raster import Layer, Raster
-from sequoia_proc.raster.value import windows
-from sequoia_proc.raster.writing import write_layer
+from sequoia_proc.io.files import file_name
+from sequoia_proc.io.raster import Layer, Raster, windows
+from sequoia_proc.io.writing import write_layer
 from sequoia_proc.report.colours import coloured, ordered_colours
 from sequoia_proc.report.page import write_picture
 

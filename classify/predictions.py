@@ -9,7 +9,7 @@ import pandas as pd
 from classify.judging import Answers
 from classify.samples import Samples
 from classify.stages import UNKNOWN, Stages
-from sequoia_proc.files import csv_file, inert
+from sequoia_proc.io.files import csv_file, inert
 
 TABLE_NAME = "predictions.csv"
 _TRACING = ("flight", "capture", "date", "time", "latitude", "longitude", "top", "left")

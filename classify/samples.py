@@ -13,8 +13,9 @@ import pandas as pd
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import InputError
-from sequoia_proc.raster import RGB, Decoding
-from sequoia_proc.raster.reading import AS_TAGGED
+from sequoia_proc.io.foreign import Decoding
+from sequoia_proc.io.raster import RGB
+from sequoia_proc.io.reading import AS_TAGGED
 
 
 @dataclass(frozen=True)

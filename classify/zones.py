@@ -10,11 +10,11 @@ from classify.predictions import summarised
 from classify.samples import Samples
 from classify.stages import Stages
 from sequoia_proc.arrays import Array
-from sequoia_proc.earth import WGS84
 from sequoia_proc.errors import InputError
-from sequoia_proc.mapping.boundaries import Boundaries
+from sequoia_proc.io.crs import WGS84
+from sequoia_proc.io.outlines import Boundaries
 from sequoia_proc.mapping.footprints import Footprint, footprints
-from sequoia_proc.sources import Source, open_all
+from sequoia_proc.sources.finding import Source, open_all
 
 ZONE, ZONES_NAME = "zone", "zones.csv"
 

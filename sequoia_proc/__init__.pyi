@@ -6,6 +6,9 @@ from .errors import InputError as InputError
 from .errors import OutputError as OutputError
 from .indices import INDICES as INDICES
 from .indices import compute_index as compute_index
+from .io.raster import Raster as Raster
+from .io.reading import read_raster as read_raster
+from .io.writing import write_raster as write_raster
 from .jobs.demo import demo as demo
 from .jobs.inspection import inspect as inspect
 from .jobs.mosaic import mosaic as mosaic
@@ -15,10 +18,7 @@ from .jobs.process import ndvi as ndvi
 from .jobs.process import reflectance as reflectance
 from .jobs.simulate import simulate_altitude as simulate_altitude
 from .jobs.tile import tile as tile
-from .patch_store import read_patches as read_patches
-from .progress import show_progress as show_progress
-from .raster import Raster as Raster
-from .raster import read_raster as read_raster
-from .raster import write_raster as write_raster
+from .patches.store import read_patches as read_patches
+from .runs.progress import show_progress as show_progress
 
 __version__: str

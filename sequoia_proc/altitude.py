@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.choices import LENS_BLUR_PX, SENSOR_NOISE
+from sequoia_proc.constants import LENS_BLUR_PX, SENSOR_NOISE
 from sequoia_proc.indices import compute_index
-from sequoia_proc.raster import RGB, Layer, Shape, Window
+from sequoia_proc.io.raster import RGB, Layer, Shape, Window
 
 _PHOTO_GAMMA = 2.2
 

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 
 import sequoia_proc
-from sequoia_proc.earth import WGS84, reprojected
 from sequoia_proc.geometry.attitude import through
-from sequoia_proc.raster import open_raster
-from sequoia_proc.raster.value import windows
+from sequoia_proc.io.crs import WGS84, reprojected
+from sequoia_proc.io.raster import windows
+from sequoia_proc.io.reading import open_raster
 from sequoia_proc.synthetic.flight import SyntheticFlight, to_degrees, write_plots
 from sequoia_proc.synthetic.route import panel_shot, survey_lines
 

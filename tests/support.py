@@ -16,9 +16,9 @@ from PIL import Image
 from rasterio import Affine
 from rasterio.warp import transform_geom
 
-from sequoia_proc.raster import read_raster
-from sequoia_proc.raster.gdal import open_dataset
-from sequoia_proc.raster.value import windows
+from sequoia_proc.io.gdal import open_dataset
+from sequoia_proc.io.raster import windows
+from sequoia_proc.io.reading import read_raster
 from sequoia_proc.synthetic.camera import SyntheticCamera
 from sequoia_proc.synthetic.flight import (
     PANEL_REFLECTANCE,

@@ -13,7 +13,8 @@ import sequoia_proc
 from sequoia_proc import Raster, altitude, read_patches, read_raster
 from sequoia_proc.cameras.photo import open_photo
 from sequoia_proc.cameras.tiff_writer import gps_tags, xmp_packet
-from sequoia_proc.raster import Layer, open_raster
+from sequoia_proc.io.raster import Layer
+from sequoia_proc.io.reading import open_raster
 
 
 def layer_of(pixels):

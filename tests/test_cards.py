@@ -14,9 +14,9 @@ from support import edit_tags, small_flight, table
 
 import sequoia_proc
 from sequoia_proc import InputError, OutputError, read_raster
-from sequoia_proc.flight.card import find_frames
+from sequoia_proc.flight.scan import find_frames
 from sequoia_proc.radiometry.panel_settings import parse_targets
-from sequoia_proc.resume import stamps
+from sequoia_proc.runs.resume import stamps
 from sequoia_proc.synthetic.route import Pose, survey_lines
 
 ONE = [Pose(60, 3, 2, 30)]

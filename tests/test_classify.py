@@ -21,7 +21,7 @@ from classify.loading import load
 from classify.model import DEMO_MODEL, Graphs, read_model_card, score
 from classify.recipes import RECIPES
 from classify.samples import Look
-from sequoia_proc.raster import open_raster
+from sequoia_proc.io.reading import open_raster
 
 PAPER = {"recipe": "paper"}
 LEVELS = {"bare": 0.15, "closed": 0.8}

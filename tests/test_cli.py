@@ -8,7 +8,7 @@ import pytest
 
 import sequoia_proc
 from sequoia_proc.cli import main
-from sequoia_proc.jobs.options import FlightOptions, Settings
+from sequoia_proc.pipeline.options import FlightOptions, Settings
 
 
 def test_help_loads_nothing_heavy():

@@ -14,8 +14,8 @@ from support import small_flight, table
 
 import sequoia_proc
 from sequoia_proc import InputError, OutputError
-from sequoia_proc.jobs.plan import Plan
-from sequoia_proc.resume import stamps
+from sequoia_proc.pipeline.plan import Plan
+from sequoia_proc.runs.resume import stamps
 from sequoia_proc.synthetic.route import survey_lines
 
 FLIGHT = Path("ndvi/2024-07-09")

@@ -23,13 +23,15 @@ from support import edit_tags, random_ndvi, small_flight, write_foreign, write_p
 import classify
 import sequoia_proc
 from classify.model import DEMO_MODEL
-from sequoia_proc import FrameError, InputError, read_frame, read_raster, tables
+from sequoia_proc import FrameError, InputError, read_frame, read_raster
 from sequoia_proc.cameras import sequoia
 from sequoia_proc.cameras.photo import open_photo
 from sequoia_proc.cameras.tags import Tags, read_tags
 from sequoia_proc.cameras.tiff_writer import write_camera_tiff
-from sequoia_proc.mapping.boundaries import read_boundaries
-from sequoia_proc.raster import Raster, write_raster
+from sequoia_proc.io import tables
+from sequoia_proc.io.outlines import read_boundaries
+from sequoia_proc.io.raster import Raster
+from sequoia_proc.io.writing import write_raster
 from sequoia_proc.synthetic.route import Pose
 
 ENTITIES = "".join(f'<!ENTITY e{n} "{f"&e{n - 1};" * 10}">' for n in range(1, 10))

@@ -34,9 +34,9 @@ import classify
 import sequoia_proc
 from sequoia_proc import InputError, OutputError, read_raster, write_raster
 from sequoia_proc.cameras.tiff_writer import gps_tags
-from sequoia_proc.earth import WGS84, reprojected, utm_zone
 from sequoia_proc.geometry.attitude import rays_to_ground, through
-from sequoia_proc.mapping.boundaries import read_boundaries
+from sequoia_proc.io.crs import WGS84, reprojected, utm_zone
+from sequoia_proc.io.outlines import read_boundaries
 from sequoia_proc.synthetic.camera import SyntheticCamera
 from sequoia_proc.synthetic.flight import to_degrees, write_plots
 from sequoia_proc.synthetic.route import survey_lines

@@ -28,7 +28,8 @@ from classify.samples import Look, Samples
 from classify.season import stage_entries, through_season
 from classify.stages import Stages
 from sequoia_proc import InputError
-from sequoia_proc.raster import Provenance, Raster, write_raster
+from sequoia_proc.io.raster import Provenance, Raster
+from sequoia_proc.io.writing import write_raster
 
 QUICK = {"network": "mean", "epochs": 4}
 

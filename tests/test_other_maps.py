@@ -10,8 +10,8 @@ from support import random_ndvi, table, write_foreign, write_outlines
 
 import sequoia_proc
 from classify.loading import load
-from sequoia_proc.mapping.boundaries import read_boundaries
-from sequoia_proc.raster import open_raster
+from sequoia_proc.io.outlines import read_boundaries
+from sequoia_proc.io.reading import open_raster
 
 FLAT = np.full((100, 100), 0.5, "f4")
 

@@ -16,8 +16,8 @@ from test_calibration import ALOFT, level
 
 import sequoia_proc
 from sequoia_proc import CalibrationError, read_frame, read_pixels, read_raster
-from sequoia_proc.flight.card import find_frames, read_card
-from sequoia_proc.jobs import panel_search
+from sequoia_proc.flight.scan import find_frames, read_card
+from sequoia_proc.pipeline import panel_search
 from sequoia_proc.radiometry.panel_finder import qr_reflectance
 from sequoia_proc.radiometry.sensor import radiance
 from sequoia_proc.synthetic.flight import PANEL_REFLECTANCE

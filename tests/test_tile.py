@@ -9,8 +9,9 @@ from support import random_ndvi, write_foreign, write_outlines
 
 import sequoia_proc
 from sequoia_proc import InputError, Raster, read_patches, read_raster
-from sequoia_proc.patches import Tiling, cut
-from sequoia_proc.raster import Layer, open_raster
+from sequoia_proc.io.raster import Layer
+from sequoia_proc.io.reading import open_raster
+from sequoia_proc.patches.tiling import Tiling, cut
 
 
 def put_together(store, shape):

@@ -11,8 +11,8 @@ from test_calibration import ALOFT, level, stacks
 
 import sequoia_proc
 from sequoia_proc import CalibrationError, InputError
-from sequoia_proc.jobs.options import Settings
-from sequoia_proc.jobs.survey import find_inputs, survey
+from sequoia_proc.pipeline.options import Settings
+from sequoia_proc.pipeline.survey import find_inputs, survey
 from sequoia_proc.radiometry.panel import read_shot
 from sequoia_proc.synthetic.route import panel_shot
 

@@ -25,11 +25,11 @@ from classify.samples import Samples
 from classify.splits import group_names, image_keys
 from classify.stages import Stages, bbch
 from sequoia_proc.arrays import Array
-from sequoia_proc.choices import PathLike, Paths
+from sequoia_proc.constants import PathLike, Paths
 from sequoia_proc.errors import InputError
-from sequoia_proc.files import as_paths
-from sequoia_proc.records import locked, recorded, require_free
-from sequoia_proc.tables import read_table
+from sequoia_proc.io.files import as_paths
+from sequoia_proc.io.tables import read_table
+from sequoia_proc.runs.records import locked, recorded, require_free
 
 PRODUCT = "an evaluation"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypedDict, get_args
 
 from classify.choices import DEFAULT_RECIPE, IMAGENET_WEIGHTS, SEED, Network, RecipeName, SplitKind
-from sequoia_proc.choices import PathLike
+from sequoia_proc.constants import PathLike
 from sequoia_proc.errors import InputError
 
 

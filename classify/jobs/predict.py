@@ -24,13 +24,13 @@ from classify.pictures import draw_stages, staged_rasters, write_stage_map
 from classify.predictions import TABLE_NAME, prediction_table, summarised, write_frame
 from classify.samples import Samples
 from classify.zones import ZONE, ZONES_NAME, Zones
-from sequoia_proc.batch import run_batch
-from sequoia_proc.choices import PathLike
+from sequoia_proc.constants import PathLike
 from sequoia_proc.errors import FrameError, InputError
-from sequoia_proc.mapping.boundaries import read_boundaries
-from sequoia_proc.raster import open_raster
-from sequoia_proc.records import Record, recorded, require_free
-from sequoia_proc.tables import column_name, read_table
+from sequoia_proc.io.outlines import read_boundaries
+from sequoia_proc.io.reading import open_raster
+from sequoia_proc.io.tables import column_name, read_table
+from sequoia_proc.runs.batch import run_batch
+from sequoia_proc.runs.records import Record, recorded, require_free
 
 PRODUCT = "predictions"
 SUMMARY_NAME = "summary.csv"

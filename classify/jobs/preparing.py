@@ -14,8 +14,8 @@ from classify.recipes import default_network, recipe_for
 from classify.samples import Samples, joined
 from classify.splits import Split, make_split
 from classify.stages import Stages
-from sequoia_proc.choices import Paths
-from sequoia_proc.files import as_paths
+from sequoia_proc.constants import Paths
+from sequoia_proc.io.files import as_paths
 
 if TYPE_CHECKING:
     from classify.learning.trainer import Trainer

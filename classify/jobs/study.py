@@ -23,11 +23,11 @@ from classify.judging import Answers, softmax
 from classify.metrics import scores
 from classify.predictions import TABLE_NAME, prediction_table, write_frame
 from classify.samples import Samples
-from sequoia_proc.choices import PathLike, Paths
+from sequoia_proc.constants import PathLike, Paths
 from sequoia_proc.errors import InputError
-from sequoia_proc.files import as_paths
-from sequoia_proc.records import recorded, require_free
+from sequoia_proc.io.files import as_paths
 from sequoia_proc.report.page import write_page
+from sequoia_proc.runs.records import recorded, require_free
 
 PRODUCT = "a study"
 STUDY_NAME = "study.csv"

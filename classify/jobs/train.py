@@ -41,10 +41,10 @@ from classify.predictions import write_frame
 from classify.samples import Samples
 from classify.splits import Split
 from classify.stages import Stages
-from sequoia_proc.choices import PathLike, Paths
+from sequoia_proc.constants import PathLike, Paths
 from sequoia_proc.errors import InputError, OutputError
-from sequoia_proc.files import whole_file, write_json, write_text
-from sequoia_proc.records import locked, read_record, recorded, require_free, withdraw
+from sequoia_proc.io.files import whole_file, write_json, write_text
+from sequoia_proc.runs.records import locked, read_record, recorded, require_free, withdraw
 
 PRODUCT = "a model"
 _FILES = (

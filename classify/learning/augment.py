@@ -7,8 +7,8 @@ import numpy as np
 
 from sequoia_proc.altitude import resized, seen_from_higher
 from sequoia_proc.arrays import Array
-from sequoia_proc.raster import RGB, Layer, Raster
-from sequoia_proc.raster.writing import to_bytes
+from sequoia_proc.io.raster import RGB, Layer, Raster
+from sequoia_proc.io.writing import to_bytes
 
 type Augmentation = Callable[[Array, np.random.Generator], Array]
 

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from sequoia_proc.files import whole_file
+from sequoia_proc.io.files import whole_file
 
 type History = list[dict[str, Any]]
 

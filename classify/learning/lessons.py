@@ -11,7 +11,7 @@ from classify.learning.networks import Classifier
 from classify.recipes import Recipe
 from classify.samples import Samples
 from sequoia_proc.arrays import Array
-from sequoia_proc.progress import progress
+from sequoia_proc.runs.progress import progress
 
 _ENOUGH_VIEWS = 6000
 _BATCH = 8

@@ -17,7 +17,7 @@ from classify.learning.networks import Classifier
 from classify.model import Scorer
 from classify.recipes import Phase, Recipe
 from sequoia_proc.arrays import Array
-from sequoia_proc.progress import progress
+from sequoia_proc.runs.progress import progress
 
 _WARM_UP = 0.15
 

@@ -22,7 +22,7 @@ from classify.recipes import Recipe
 from classify.samples import Samples
 from classify.stages import Stages
 from sequoia_proc.arrays import Array
-from sequoia_proc.files import whole_file
+from sequoia_proc.io.files import whole_file
 
 _PIXELS_FINGERPRINTED = 64
 _MOST_SIGNATURES = 3000

@@ -11,9 +11,9 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.cameras import dji, micasense, sequoia
 from sequoia_proc.cameras.frame import Frame
 from sequoia_proc.cameras.tags import COPY_AGAIN, Tags, open_page, read_tags
-from sequoia_proc.choices import PathLike
+from sequoia_proc.constants import PathLike
 from sequoia_proc.errors import FrameError
-from sequoia_proc.raster.gdal import open_dataset
+from sequoia_proc.io.gdal import open_dataset
 
 _LEAST_SIDE = 400
 _RUN_PX = 512

@@ -16,9 +16,9 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.cameras.tags import Tags, optional, xmp_values
 from sequoia_proc.cameras.tiff_writer import xmp_packet
 from sequoia_proc.errors import FrameError
-from sequoia_proc.files import whole_file
-from sequoia_proc.raster import RGB, Layer, Provenance, Shape
-from sequoia_proc.raster.writing import to_bytes
+from sequoia_proc.io.files import whole_file
+from sequoia_proc.io.raster import RGB, Layer, Provenance, Shape
+from sequoia_proc.io.writing import to_bytes
 
 MAX_PIXELS = 160_000_000
 _FORMATS = ("JPEG", "PNG", "TIFF")

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from sequoia_proc.cameras.frame import PolynomialVignetting, Triple
 from sequoia_proc.cameras.tags import Tags
-from sequoia_proc.choices import band_name
+from sequoia_proc.constants import band_name
 from sequoia_proc.errors import FrameError
 
 _MAX_EXPONENT = 12

@@ -10,7 +10,7 @@ from PIL.TiffImagePlugin import IFDRational, ImageFileDirectory_v2
 from PIL.TiffTags import LONG
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.files import whole_file
+from sequoia_proc.io.files import whole_file
 
 _HEADER_BYTES = 8
 _XMP = """<x:xmpmeta xmlns:x="adobe:ns:meta/">

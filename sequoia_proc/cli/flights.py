@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 import sequoia_proc
-from sequoia_proc.choices import BlackLevel, CalibrationMode
 from sequoia_proc.cli.shell import (
     PATH,
     batch_options,
@@ -17,8 +16,9 @@ from sequoia_proc.cli.shell import (
     output_option,
     quoted,
 )
+from sequoia_proc.constants import BlackLevel, CalibrationMode
 from sequoia_proc.indices import INDICES
-from sequoia_proc.jobs.options import Settings
+from sequoia_proc.pipeline.options import Settings
 
 if TYPE_CHECKING:
     from sequoia_proc.jobs.process import RunResult

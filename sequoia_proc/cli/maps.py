@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import sequoia_proc
-from sequoia_proc.choices import NDVI_COVER
 from sequoia_proc.cli.rasters import decoding_options, source_argument
 from sequoia_proc.cli.shell import (
     PATH,
@@ -18,6 +17,7 @@ from sequoia_proc.cli.shell import (
     quoted,
     workers_option,
 )
+from sequoia_proc.constants import NDVI_COVER
 
 if TYPE_CHECKING:
     from sequoia_proc.jobs.mosaic import MosaicResult

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 import sequoia_proc
-from sequoia_proc import choices
+from sequoia_proc import constants
 from sequoia_proc.cli.shell import (
     PATH,
     batch_options,
@@ -41,7 +41,7 @@ decoding_options = combined(
 @flown_at_option
 @click.option(
     "--method",
-    type=click.Choice(get_args(choices.AltitudeMethod)),
+    type=click.Choice(get_args(constants.AltitudeMethod)),
     default="bilinear",
     help="bilinear resizes, as the rice study did. optical models a higher camera.",
 )
@@ -51,13 +51,13 @@ decoding_options = combined(
 @click.option(
     "--blur",
     type=click.FloatRange(0, 5),
-    default=choices.LENS_BLUR_PX,
+    default=constants.LENS_BLUR_PX,
     help="For optical: the lens's blur in pixels.",
 )
 @click.option(
     "--noise",
     type=click.FloatRange(0, 0.2),
-    default=choices.SENSOR_NOISE,
+    default=constants.SENSOR_NOISE,
     help="For optical: noise as a share of the signal.",
 )
 @decoding_options
@@ -84,20 +84,20 @@ def simulate_altitude(source: Path, output: Path | None, **options: Any) -> None
 @click.command()
 @source_argument
 @output_option(None, "patches, with the source's suffix")
-@click.option("--size", type=POSITIVE, default=choices.PATCH_SIDE, help="A patch's side in px.")
+@click.option("--size", type=POSITIVE, default=constants.PATCH_SIDE, help="A patch's side in px.")
 @click.option(
     "--stride", type=POSITIVE, show_default="the size", help="From one patch to the next."
 )
 @click.option(
     "--crop",
     metavar="WxH|full",
-    default=choices.STUDY_CROP,
+    default=constants.STUDY_CROP,
     help="The central part of each frame. Maps are tiled whole.",
 )
 @click.option(
     "--max-no-data",
     type=click.FloatRange(0, 1),
-    default=choices.MAX_NO_DATA,
+    default=constants.MAX_NO_DATA,
     help="Leave out patches with a greater share of no data.",
 )
 @click.option("--mask", type=PATH, help="An image that is black where to leave out, or a folder.")

@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from sequoia_proc.errors import InputError
-from sequoia_proc.progress import show_progress
+from sequoia_proc.runs.progress import show_progress
 
 SOME_LEFT_OUT = 3
 PATH = click.Path(path_type=Path)

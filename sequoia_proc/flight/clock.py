@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 
-from sequoia_proc.flight.card import Capture
+from sequoia_proc.flight.scan import Capture
 
 OUTING_GAP = timedelta(minutes=30)
 _SHORT_RUN = 10

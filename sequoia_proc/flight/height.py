@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.earth import local_metres
-from sequoia_proc.flight.card import Capture
+from sequoia_proc.flight.scan import Capture
+from sequoia_proc.io.crs import local_metres
 
 type HeightSource = Literal["given", "tag", "ground", "motion"]
 

@@ -5,14 +5,14 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from sequoia_proc.choices import PathLike
+from sequoia_proc.constants import PathLike
 from sequoia_proc.errors import InputError
-from sequoia_proc.files import LABELS_NAME
+from sequoia_proc.io.files import LABELS_NAME
 from sequoia_proc.jobs.mosaic import MosaicResult, mosaic
 from sequoia_proc.jobs.plots import PlotsResult, plots
 from sequoia_proc.jobs.process import RunResult, ndvi
 from sequoia_proc.jobs.tile import TileResult, tile
-from sequoia_proc.records import recorded
+from sequoia_proc.runs.records import recorded
 from sequoia_proc.synthetic.season import Season
 
 CARD, OUTLINES, STAGE_MAPS = "flight_dir", "plots.geojson", "stages"

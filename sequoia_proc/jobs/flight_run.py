@@ -3,18 +3,18 @@
 from contextlib import closing
 from pathlib import Path
 
-from sequoia_proc.batch import run_batch
 from sequoia_proc.errors import FrameError
-from sequoia_proc.flight.outings import Flight
-from sequoia_proc.jobs import flight_records
-from sequoia_proc.jobs.flight_records import FlightResult
-from sequoia_proc.jobs.options import Settings
-from sequoia_proc.jobs.plan import Outcome, Plan, Task
-from sequoia_proc.jobs.planning import plan_flight
+from sequoia_proc.flight.sorties import Flight
+from sequoia_proc.pipeline import flight_records
+from sequoia_proc.pipeline.flight_records import PAGE_NAME, FlightResult
+from sequoia_proc.pipeline.options import Settings
+from sequoia_proc.pipeline.plan import Outcome, Plan, Task
+from sequoia_proc.pipeline.planning import plan_flight
 from sequoia_proc.radiometry.calibration import Calibration
-from sequoia_proc.records import recorded, require_free
-from sequoia_proc.report.flight import PAGE_NAME, write_report
-from sequoia_proc.resume import Journal
+from sequoia_proc.report.flight import write_report
+from sequoia_proc.runs.batch import run_batch
+from sequoia_proc.runs.records import recorded, require_free
+from sequoia_proc.runs.resume import Journal
 
 
 def process_flight(

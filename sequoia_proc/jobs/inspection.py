@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Unpack
 
-from sequoia_proc.choices import CalibrationMode, Paths
+from sequoia_proc.constants import CalibrationMode, Paths
 from sequoia_proc.errors import InputError
-from sequoia_proc.flight.outings import Flight
-from sequoia_proc.jobs.options import FlightOptions, Settings
-from sequoia_proc.jobs.plan import time_text
-from sequoia_proc.jobs.planning import calibrate_for
-from sequoia_proc.jobs.survey import find_inputs, survey
+from sequoia_proc.flight.sorties import Flight
+from sequoia_proc.pipeline.options import FlightOptions, Settings
+from sequoia_proc.pipeline.plan import time_text
+from sequoia_proc.pipeline.planning import calibrate_for
+from sequoia_proc.pipeline.survey import find_inputs, survey
 from sequoia_proc.radiometry.panel_settings import PanelSettings
 
 _MODES: tuple[CalibrationMode, ...] = ("panel+sun", "panel", "sun", "none")

@@ -8,21 +8,20 @@ from pathlib import Path
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.batch import run_whole
-from sequoia_proc.choices import PathLike
+from sequoia_proc.constants import PathLike
 from sequoia_proc.errors import InputError, OutputError
-from sequoia_proc.files import file_name
+from sequoia_proc.io.cog import write_cog
+from sequoia_proc.io.files import file_name
+from sequoia_proc.io.raster import Layer, Provenance, Window, windows
 from sequoia_proc.mapping.blending import blended
-from sequoia_proc.mapping.fields import by_field
 from sequoia_proc.mapping.overlaps import disagreements
 from sequoia_proc.mapping.placement import PHOTOGRAMMETRY, Placement, place
-from sequoia_proc.raster import Layer, Provenance, Window
-from sequoia_proc.raster.cog import write_cog
-from sequoia_proc.raster.value import windows
-from sequoia_proc.records import Record, locked, read_record, recorded, supersedes
+from sequoia_proc.mapping.separate_fields import by_field
 from sequoia_proc.report.map import PREVIEW_SIDE, warnings_on, write_footprints, write_map_report
-from sequoia_proc.resume import Journal, stamps, step_key
-from sequoia_proc.sources import MAPS, Opened, by_flight, find_sources, open_all
+from sequoia_proc.runs.batch import run_whole
+from sequoia_proc.runs.records import Record, locked, read_record, recorded, supersedes
+from sequoia_proc.runs.resume import Journal, stamps, step_key
+from sequoia_proc.sources.finding import MAPS, Opened, by_flight, find_sources, open_all
 
 _SUFFIXES = (".tif", ".png", ".geojson", ".html")
 _UNEVEN_PX = 3.5

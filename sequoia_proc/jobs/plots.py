@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from sequoia_proc.batch import run_whole
-from sequoia_proc.choices import NDVI_COVER, PathLike, Paths
+from sequoia_proc.constants import NDVI_COVER, PathLike, Paths
 from sequoia_proc.errors import FrameError, InputError
-from sequoia_proc.files import as_paths, write_csv
-from sequoia_proc.mapping.boundaries import Boundaries, read_boundaries
-from sequoia_proc.mapping.zonal import VALUE_COLUMNS, Outline, Row, band_rows, stage_row
-from sequoia_proc.raster import Decoding
-from sequoia_proc.records import recorded
+from sequoia_proc.fields.statistics import VALUE_COLUMNS, Outline, Row, band_rows, stage_row
+from sequoia_proc.io.files import as_paths, write_csv
+from sequoia_proc.io.foreign import Decoding
+from sequoia_proc.io.outlines import Boundaries, read_boundaries
 from sequoia_proc.report.plots import write_plots_page
-from sequoia_proc.sources import Opened, find_sources, open_all
+from sequoia_proc.runs.batch import run_whole
+from sequoia_proc.runs.records import recorded
+from sequoia_proc.sources.finding import Opened, find_sources, open_all
 
 _NAMING = ("plot", "map", "date", "band")
 _EXTENT = ("valid_share", "pixels", "area_m2")

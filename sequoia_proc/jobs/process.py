@@ -6,19 +6,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Unpack
 
-from sequoia_proc.choices import PathLike, Paths
+from sequoia_proc.constants import PathLike, Paths
 from sequoia_proc.errors import CalibrationError, InputError, OutputError
-from sequoia_proc.files import as_paths
 from sequoia_proc.indices import find_index
-from sequoia_proc.jobs.flight_folders import FlightFolders
-from sequoia_proc.jobs.flight_records import CAPTURES_TABLE, FlightResult
+from sequoia_proc.io.files import as_paths
 from sequoia_proc.jobs.flight_run import process_flight
-from sequoia_proc.jobs.options import FlightOptions, Settings
-from sequoia_proc.jobs.plan import PER_BAND, STACK
-from sequoia_proc.jobs.planning import calibrate_for
-from sequoia_proc.jobs.survey import Inputs, Survey, find_inputs, survey
-from sequoia_proc.records import RECORD_NAME, read_record
-from sequoia_proc.resume import Journal, stamps, stamps_under, step_key
+from sequoia_proc.pipeline.flight_folders import FlightFolders
+from sequoia_proc.pipeline.flight_records import CAPTURES_TABLE, FlightResult
+from sequoia_proc.pipeline.options import FlightOptions, Settings
+from sequoia_proc.pipeline.plan import PER_BAND, STACK
+from sequoia_proc.pipeline.planning import calibrate_for
+from sequoia_proc.pipeline.survey import Inputs, Survey, find_inputs, survey
+from sequoia_proc.runs.records import RECORD_NAME, read_record
+from sequoia_proc.runs.resume import Journal, stamps, stamps_under, step_key
 
 _NOTHING_TO_DO = "Nothing has changed since the last run, so its results stand."
 
@@ -88,7 +88,7 @@ def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunR
 
 
 def _why_rejected(flight: FlightResult) -> str:
-    from sequoia_proc.tables import read_table  # late, since few runs need its libraries
+    from sequoia_proc.io.tables import read_table  # late, since few runs need its libraries
 
     first = read_table(flight.folder / CAPTURES_TABLE, "reason").rows[0]
     return f"{first['capture']} was rejected: {first['reason']}. --keep-all keeps such captures."

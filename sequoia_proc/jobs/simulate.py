@@ -11,19 +11,33 @@ from typing import get_args
 import numpy as np
 
 from sequoia_proc import altitude
-from sequoia_proc.batch import run_batch
 from sequoia_proc.cameras.photo import write_photo
-from sequoia_proc.choices import LENS_BLUR_PX, SENSOR_NOISE, AltitudeMethod, PathLike
+from sequoia_proc.constants import LENS_BLUR_PX, SENSOR_NOISE, AltitudeMethod, PathLike
 from sequoia_proc.errors import FrameError, InputError, OutputError
-from sequoia_proc.files import LABELS_NAME, PHOTO_SUFFIXES, TIFF_SUFFIXES, file_called, whole_file
 from sequoia_proc.indices import INDICES, find_index
-from sequoia_proc.jobs.bands_behind import BandFinder
-from sequoia_proc.jobs.choosing import flown_near
-from sequoia_proc.raster import Decoding, Layer, Provenance
-from sequoia_proc.raster.writing import write_layer
-from sequoia_proc.records import RECORD_NAME, locked, read_record, recorded, require_free, withdraw
-from sequoia_proc.resume import Journal, stamps, stamps_under, step_key
-from sequoia_proc.sources import Opened, Source, find_sources, open_all
+from sequoia_proc.io.files import (
+    LABELS_NAME,
+    PHOTO_SUFFIXES,
+    TIFF_SUFFIXES,
+    file_called,
+    whole_file,
+)
+from sequoia_proc.io.foreign import Decoding
+from sequoia_proc.io.raster import Layer, Provenance
+from sequoia_proc.io.writing import write_layer
+from sequoia_proc.pipeline.source_bands import BandFinder
+from sequoia_proc.runs.batch import run_batch
+from sequoia_proc.runs.records import (
+    RECORD_NAME,
+    locked,
+    read_record,
+    recorded,
+    require_free,
+    withdraw,
+)
+from sequoia_proc.runs.resume import Journal, stamps, stamps_under, step_key
+from sequoia_proc.sources.finding import Opened, Source, find_sources, open_all
+from sequoia_proc.sources.selection import flown_near
 
 PRODUCT = "simulated images"
 _SAME_HEIGHT = 1.03  # heights from GPS are not known more closely

@@ -9,21 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
-from sequoia_proc import patch_store
-from sequoia_proc.batch import run_batch
-from sequoia_proc.choices import MAX_NO_DATA, PATCH_SIDE, STUDY_CROP, PathLike
+from sequoia_proc.constants import MAX_NO_DATA, PATCH_SIDE, STUDY_CROP, PathLike
 from sequoia_proc.errors import FrameError, InputError
-from sequoia_proc.files import SIMULATED_SUFFIX
-from sequoia_proc.jobs.choosing import flown_near, sampled, without
-from sequoia_proc.mapping.boundaries import read_boundaries
+from sequoia_proc.io.files import SIMULATED_SUFFIX
+from sequoia_proc.io.foreign import Decoding
+from sequoia_proc.io.outlines import read_boundaries
+from sequoia_proc.io.raster import Layer, Raster, Window
+from sequoia_proc.io.writing import write_layer
 from sequoia_proc.mapping.footprints import footprints
 from sequoia_proc.mapping.masks import Masks, parse_polygon, within_boundary, within_polygon
-from sequoia_proc.patches import Keep, Patches, Tiling, cut
-from sequoia_proc.raster import Decoding, Layer, Raster, Window
-from sequoia_proc.raster.writing import write_layer
-from sequoia_proc.records import RECORD_NAME, recorded, require_free
-from sequoia_proc.resume import Journal, stamps, stamps_under, step_key
-from sequoia_proc.sources import Opened, find_sources, open_all
+from sequoia_proc.patches import store as patch_store
+from sequoia_proc.patches.tiling import Keep, Patches, Tiling, cut
+from sequoia_proc.runs.batch import run_batch
+from sequoia_proc.runs.records import RECORD_NAME, recorded, require_free
+from sequoia_proc.runs.resume import Journal, stamps, stamps_under, step_key
+from sequoia_proc.sources.finding import Opened, find_sources, open_all
+from sequoia_proc.sources.selection import flown_near, sampled, without
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import InputError
 from sequoia_proc.geometry.attitude import through
+from sequoia_proc.io.foreign import MAX_PIXELS, MAX_SIDE
+from sequoia_proc.io.raster import Georeference, Layer, Provenance, Shape, Window
 from sequoia_proc.mapping.placement import Placed, Placement
-from sequoia_proc.raster import Georeference, Layer, Provenance, Shape, Window
-from sequoia_proc.raster.foreign import MAX_PIXELS, MAX_SIDE
 
 _NODE_STEP = 8  # weights are smooth, so they are worked out at every eighth pixel
 _SEAM = 0.025  # in the tangent of the angle from overhead

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.earth import WGS84, reprojected
 from sequoia_proc.errors import InputError
 from sequoia_proc.geometry.attitude import through
-from sequoia_proc.sources import Opened, Source, by_flight
+from sequoia_proc.io.crs import WGS84, reprojected
+from sequoia_proc.sources.finding import Opened, Source, by_flight
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +35,8 @@ def footprints(
 
 
 def _placed(images: Sequence[Opened], workers: int | None) -> dict[Source, Footprint | str]:
-    from sequoia_proc.mapping.fields import by_field  # late, since both import SciPy
     from sequoia_proc.mapping.placement import PHOTOGRAMMETRY, place
+    from sequoia_proc.mapping.separate_fields import by_field  # late, since both import SciPy
 
     found: dict[Source, Footprint | str] = {}
     for frames in (field for flight in by_flight(images) for field in by_field(flight)):

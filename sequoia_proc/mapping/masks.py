@@ -11,12 +11,14 @@ import numpy as np
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import FrameError, InputError
-from sequoia_proc.files import PHOTO_SUFFIXES, TIFF_SUFFIXES, visible_files
 from sequoia_proc.geometry.attitude import through
+from sequoia_proc.io.files import PHOTO_SUFFIXES, TIFF_SUFFIXES, visible_files
+from sequoia_proc.io.foreign import Decoding
+from sequoia_proc.io.gdal import open_dataset, placeless_allowed
+from sequoia_proc.io.raster import Georeference, Layer, Window
+from sequoia_proc.io.reading import open_raster
 from sequoia_proc.mapping.footprints import Footprint
-from sequoia_proc.patches import Keep
-from sequoia_proc.raster import Decoding, Georeference, Layer, Window, open_raster
-from sequoia_proc.raster.gdal import open_dataset, placeless_allowed
+from sequoia_proc.patches.tiling import Keep
 
 _PIXELS = Georeference("", (1, 0, 0, 0, 1, 0))
 

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.batch import run_all
 from sequoia_proc.mapping.placement import Placement
+from sequoia_proc.runs.batch import run_all
 
 _MOST_PAIRS = 60
 _CELL_PX = 32  # so that a pixel or two of misplacement does not count as disagreement

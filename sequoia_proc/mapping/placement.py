@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.batch import run_batch
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.flight.fixes import stray_fixes
 from sequoia_proc.geometry.attitude import rays_to_ground, rotations, through
 from sequoia_proc.geometry.features import Features, find_features
+from sequoia_proc.io.raster import Layer
 from sequoia_proc.mapping.adjustment import Priors, adjust, misses
-from sequoia_proc.mapping.first_guess import Guess, first_guess
+from sequoia_proc.mapping.initial_poses import Guess, first_guess
 from sequoia_proc.mapping.stations import Stations
 from sequoia_proc.mapping.ties import Ties, find_ties
-from sequoia_proc.raster import Layer
-from sequoia_proc.sources import Opened
+from sequoia_proc.runs.batch import run_batch
+from sequoia_proc.sources.finding import Opened
 
 PHOTOGRAMMETRY = "Use `sequoia-proc reflectance --per-band`, and give its files to OpenDroneMap."
 _FEATURE_WIDTH, _FEATURES = 400, 900

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.earth import WGS84, local_metres, reprojected, utm_zone
 from sequoia_proc.flight.fixes import unreachable_fixes
-from sequoia_proc.raster import Layer
+from sequoia_proc.io.crs import WGS84, local_metres, reprojected, utm_zone
+from sequoia_proc.io.raster import Layer
 
 GPS_M = 2.0  # the error expected of a fix
 _FAR_M = 3000.0

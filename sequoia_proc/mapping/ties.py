@@ -7,10 +7,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.batch import run_all
 from sequoia_proc.geometry.attitude import through
 from sequoia_proc.geometry.features import Features, tie_points, travel_over_height
 from sequoia_proc.mapping.stations import GPS_M, Stations
+from sequoia_proc.runs.batch import run_all
 
 _SECTORS = 6
 _CONSIDERED = 60

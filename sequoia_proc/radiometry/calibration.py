@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.choices import CalibrationMode
+from sequoia_proc.constants import CalibrationMode
 from sequoia_proc.errors import CalibrationError
-from sequoia_proc.flight.outings import Flight
+from sequoia_proc.flight.sorties import Flight
 from sequoia_proc.radiometry.coefficients import Coefficients, read_coefficients
 from sequoia_proc.radiometry.light import Light
 from sequoia_proc.radiometry.panel import Shot

@@ -10,7 +10,7 @@ import numpy as np
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import CalibrationError
-from sequoia_proc.flight.outings import Flight
+from sequoia_proc.flight.sorties import Flight
 from sequoia_proc.radiometry.sunshine import seconds
 
 FILE_NAME = "calibration.json"

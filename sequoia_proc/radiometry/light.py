@@ -8,8 +8,8 @@ import numpy as np
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.flight import clock
-from sequoia_proc.flight.card import Capture
-from sequoia_proc.flight.outings import Flight
+from sequoia_proc.flight.scan import Capture
+from sequoia_proc.flight.sorties import Flight
 from sequoia_proc.radiometry import diffuser
 from sequoia_proc.radiometry.sunshine import LightSeries, irradiance_at, light_series, seconds
 from sequoia_proc.radiometry.tilt import levelled

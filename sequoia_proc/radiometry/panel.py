@@ -12,9 +12,9 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.cameras import read_pixels
 from sequoia_proc.cameras.frame import Frame
-from sequoia_proc.choices import BlackLevel
+from sequoia_proc.constants import BlackLevel
 from sequoia_proc.errors import FrameError
-from sequoia_proc.flight.card import Capture
+from sequoia_proc.flight.scan import Capture
 from sequoia_proc.geometry.warp import View
 from sequoia_proc.radiometry.panel_finder import find_qr, find_quadrilaterals, qr_reflectance
 from sequoia_proc.radiometry.panel_settings import PanelSettings, Region

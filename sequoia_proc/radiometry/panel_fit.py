@@ -6,13 +6,12 @@ from itertools import compress
 
 import numpy as np
 
-from sequoia_proc.batch import run_all
 from sequoia_proc.cameras import read_pixels
-from sequoia_proc.choices import BlackLevel, CalibrationMode
+from sequoia_proc.constants import BlackLevel, CalibrationMode
 from sequoia_proc.errors import CalibrationError
 from sequoia_proc.flight import clock
-from sequoia_proc.flight.card import Capture, spread_sample
-from sequoia_proc.flight.outings import Flight
+from sequoia_proc.flight.scan import Capture, spread_sample
+from sequoia_proc.flight.sorties import Flight
 from sequoia_proc.radiometry.coefficients import Coefficients
 from sequoia_proc.radiometry.light import Light
 from sequoia_proc.radiometry.panel import Shot, ShotReading, group_shots, read_shot
@@ -21,6 +20,7 @@ from sequoia_proc.radiometry.sensor import radiance
 from sequoia_proc.radiometry.shots import ShotEvidence, sensor_doubts, trusted_shots
 from sequoia_proc.radiometry.sunshine import seconds
 from sequoia_proc.radiometry.witnesses import Witnesses
+from sequoia_proc.runs.batch import run_all
 
 _GROUND_SAMPLE = 3
 _MOST_CLIPPED = 0.25

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sequoia_proc.choices import BANDS, PathLike, band_name
+from sequoia_proc.constants import BANDS, PathLike, band_name
 from sequoia_proc.errors import InputError
-from sequoia_proc.files import file_called
+from sequoia_proc.io.files import file_called
 
 FILE_NAME = "panel.toml"
 EVERY_CAPTURE = ""
@@ -84,7 +84,7 @@ def parse_reflectance(given: object, source: str) -> dict[str, float]:
 
 
 def _table_entries(path: Path) -> list[tuple[str, str]]:
-    from sequoia_proc.tables import read_table  # late, since few flights need its libraries
+    from sequoia_proc.io.tables import read_table  # late, since few flights need its libraries
 
     table = read_table(path, "reflectance")
     if "band" not in table.columns or not table.rows:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sequoia_proc.choices import SUNSHINE_SMOOTHING_S, BlackLevel, CalibrationMode
+from sequoia_proc.constants import SUNSHINE_SMOOTHING_S, BlackLevel, CalibrationMode
 from sequoia_proc.radiometry.panel_settings import PanelSettings
 
 

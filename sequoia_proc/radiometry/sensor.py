@@ -8,7 +8,7 @@ from numpy.polynomial.polynomial import polyval
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.cameras.frame import RadialVignetting, Response, Vignetting
-from sequoia_proc.choices import BlackLevel
+from sequoia_proc.constants import BlackLevel
 
 _LEAST_TRANSMISSION, _MOST_TRANSMISSION = 0.05, 2.0
 

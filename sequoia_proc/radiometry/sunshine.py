@@ -7,7 +7,7 @@ from datetime import datetime
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.flight.card import Capture
+from sequoia_proc.flight.scan import Capture
 
 MAX_GAP_S = 10.0
 _SAME_RECORD_S = 0.05

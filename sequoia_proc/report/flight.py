@@ -13,7 +13,7 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.cameras import read_pixels
 from sequoia_proc.errors import FrameError
 from sequoia_proc.flight.height import track
-from sequoia_proc.flight.outings import Flight
+from sequoia_proc.flight.sorties import Flight
 from sequoia_proc.geometry.registration import GOOD_RESIDUAL_PX
 from sequoia_proc.indices import INDICES
 from sequoia_proc.radiometry.calibration import Calibration
@@ -23,7 +23,6 @@ from sequoia_proc.report.charts import Axis, Series, chart
 from sequoia_proc.report.colours import INDEX_STOPS, coloured, hex_colour
 from sequoia_proc.report.page import picture_uri, write_page
 
-PAGE_NAME = "report.html"
 _MOST_LISTED = 200
 _MOST_SHOTS_SHOWN = 4
 _BAND_COLOURS = {

@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.earth import WGS84, reprojected
-from sequoia_proc.files import write_json
 from sequoia_proc.indices import INDICES
+from sequoia_proc.io.crs import WGS84, reprojected
+from sequoia_proc.io.files import write_json
+from sequoia_proc.io.raster import Raster
+from sequoia_proc.io.writing import to_bytes
 from sequoia_proc.mapping.placement import Placement
-from sequoia_proc.raster import Raster
-from sequoia_proc.raster.writing import to_bytes
 from sequoia_proc.report.charts import Axis, Series, chart
 from sequoia_proc.report.colours import INDEX_STOPS, NO_DATA, coloured
 from sequoia_proc.report.page import picture_uri, write_page, write_picture

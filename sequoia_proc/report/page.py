@@ -7,7 +7,7 @@ import cv2
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.files import whole_file, write_text
+from sequoia_proc.io.files import whole_file, write_text
 from sequoia_proc.version import __version__
 
 

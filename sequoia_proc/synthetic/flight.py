@@ -9,11 +9,11 @@ from uuid import NAMESPACE_OID, uuid5
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.batch import run_all
 from sequoia_proc.cameras.frame import Position
-from sequoia_proc.files import write_json
 from sequoia_proc.geometry.attitude import camera_to_ground
-from sequoia_proc.raster import Raster
+from sequoia_proc.io.files import write_json
+from sequoia_proc.io.raster import Raster
+from sequoia_proc.runs.batch import run_all
 from sequoia_proc.synthetic.camera import BAND_DESIGNS, Exposure, SyntheticCamera
 from sequoia_proc.synthetic.route import Pose
 from sequoia_proc.synthetic.scene import Scene

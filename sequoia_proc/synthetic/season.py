@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from sequoia_proc.files import write_csv, write_text
+from sequoia_proc.io.files import write_csv, write_text
 from sequoia_proc.radiometry.panel_settings import FILE_NAME
 from sequoia_proc.synthetic.camera import BAND_DESIGNS, SyntheticCamera
 from sequoia_proc.synthetic.flight import (

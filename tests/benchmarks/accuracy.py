@@ -30,7 +30,7 @@ from support import (
 
 import sequoia_proc
 from sequoia_proc import read_raster
-from sequoia_proc.flight.card import find_frames, read_card
+from sequoia_proc.flight.scan import find_frames, read_card
 from sequoia_proc.synthetic.flight import SyntheticFlight, passing_cloud
 from sequoia_proc.synthetic.route import panel_shot, survey_lines
 from sequoia_proc.synthetic.scene import STAGES, Scene

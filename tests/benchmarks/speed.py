@@ -17,8 +17,8 @@ from map_truth import rough_flight
 from support import DATA, SCENE, random_ndvi, table
 
 import sequoia_proc
-from sequoia_proc.raster import Georeference, Layer
-from sequoia_proc.raster.writing import write_layer
+from sequoia_proc.io.raster import Georeference, Layer
+from sequoia_proc.io.writing import write_layer
 from sequoia_proc.synthetic.flight import write_plots
 
 PANEL = ("--panel-reflectance", "red=0.73,nir=0.68")

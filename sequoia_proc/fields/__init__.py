@@ -1,0 +1,1 @@
+"""What maps say about plots."""

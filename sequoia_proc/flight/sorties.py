@@ -1,0 +1,114 @@
+"""Captures into outings, which share their panels, and outings into flights."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from sequoia_proc.cameras.frame import Camera
+from sequoia_proc.constants import BANDS
+from sequoia_proc.flight import clock
+from sequoia_proc.flight.height import Height, ground_altitude, legs
+from sequoia_proc.flight.scan import Capture
+
+# All that `Flight.names` gives.
+FLIGHT_NAME = re.compile(r"(\d{4}-\d\d-\d\d|undated)(_\d{4})?(_\d+m|_leg\d+)?(-\d+)?")
+
+
+@dataclass(frozen=True)
+class Flight:
+    """`captures` of the ground in time order; `outing` adds the panels and the other flights."""
+
+    captures: tuple[Capture, ...]
+    outing: tuple[Capture, ...]
+    height: Height | None = None
+    leg: int | None = None  # its number from the lowest, in an outing flown at several heights
+    bad_fixes: tuple[str, ...] = ()  # the captures whose GPS position was set aside
+
+    @property
+    def camera(self) -> Camera:
+        return self.captures[0].camera
+
+    @property
+    def panels(self) -> list[Capture]:
+        return [capture for capture in self.outing if capture.is_panel]
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        return tuple(b for b in BANDS if any(b in capture.frames for capture in self.captures))
+
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed of its camera, and which of its tags were not believed."""
+        notes = sorted(
+            {n for c in self.captures for frame in c.frames.values() for n in frame.notes}
+        )
+        if self.bad_fixes:
+            notes.append(
+                f"The GPS fix of {', '.join(self.bad_fixes)} fits neither the other fixes nor the "
+                "motion of the images, and was set aside."
+            )
+        return notes
+
+    def without_fixes(self, bad: Collection[Capture]) -> Flight:
+        """The same flight, with no position for these captures."""
+        unplaced = {capture: capture.without_position() for capture in bad}
+        return replace(
+            self,
+            captures=tuple(unplaced.get(capture, capture) for capture in self.captures),
+            outing=tuple(unplaced.get(capture, capture) for capture in self.outing),
+            bad_fixes=(*self.bad_fixes, *(c.name for c in self.captures if c in unplaced)),
+        )
+
+    def names(self) -> Iterator[str]:
+        """Names for its folder, plainest first, for as long as others have taken them."""
+        first = self.captures[0]
+        day = (
+            (next((c for c in self.captures if c.position), first)).day.isoformat()
+            if clock.is_set(first)
+            else "undated"
+        )
+        level = "" if self.leg is None else f"_leg{self.leg}"
+        if level and self.height:
+            step = 5 if self.height.metres > 20 else 1
+            level = f"_{step * round(self.height.metres / step)}m"
+        yield day + level
+        timed = f"{day}_{first.time:%H%M}{level}"
+        yield timed
+        yield from (f"{timed}-{number}" for number in range(2, 100_000))
+
+
+def outings(captures: Sequence[Capture]) -> list[list[Capture]]:
+    """Each camera's captures with no gap of over 30 minutes, in time order."""
+    by_camera: dict[Camera, list[Capture]] = defaultdict(list)
+    for capture in captures:
+        by_camera[capture.camera].append(capture)
+    found: list[list[Capture]] = []
+    for own in by_camera.values():
+        dated = clock.with_clock_repaired(own)
+        ordered = sorted(filter(clock.is_set, dated), key=lambda capture: capture.time)
+        # An unset clock starts again at every boot, so only the card's order can be trusted.
+        for run in clock.runs([capture for capture in dated if not clock.is_set(capture)]):
+            ordered += sorted(run, key=lambda capture: capture.time)
+        for before, capture in zip([None, *ordered], ordered, strict=False):
+            if not before or not timedelta(0) <= capture.time - before.time <= clock.OUTING_GAP:
+                found.append([])
+            found[-1].append(capture)
+    return sorted(found, key=lambda outing: outing[0].time)
+
+
+def flights(outing: Sequence[Capture]) -> list[Flight]:
+    """An outing's flights, one for each leg and image size. Panels alone make none."""
+    by_size: dict[tuple[int, int], list[Capture]] = defaultdict(list)
+    for capture in outing:
+        if not capture.is_panel:
+            by_size[capture.first.optics.shape].append(capture)
+    found = []
+    for captures in by_size.values():
+        own = legs(captures, ground_altitude(outing))
+        numbers = range(1, len(own) + 1) if len(own) > 1 else [None]
+        found += [
+            Flight(tuple(leg), tuple(outing), leg=n) for leg, n in zip(own, numbers, strict=True)
+        ]
+    return found

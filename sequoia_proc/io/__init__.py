@@ -1,0 +1,1 @@
+"""Rasters, tables and outlines, ours and other programs'."""

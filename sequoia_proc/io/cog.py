@@ -1,0 +1,41 @@
+"""Writing a map as a Cloud Optimized GeoTIFF."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from sequoia_proc.arrays import Array
+from sequoia_proc.io.files import scratch_file, whole_file
+from sequoia_proc.io.gdal import open_dataset, write_errors
+from sequoia_proc.io.raster import Layer, Raster, Window
+from sequoia_proc.io.writing import write_map
+
+
+def write_cog(
+    path: Path, layer: Layer, pieces: Iterable[tuple[Window, Array]], side: int, compress: bool
+) -> Raster:
+    """Write the pixels of each window, with overviews. Returns a copy of at most `side` px."""
+    from rasterio.enums import Resampling
+    from rasterio.shutil import copy
+
+    options = (
+        {"compress": "deflate", "level": 1, "predictor": "yes"}
+        if compress
+        else {"compress": "none"}
+    )
+    with scratch_file(path) as plain, whole_file(path) as partial, write_errors():
+        write_map(plain, layer, pieces)
+        with open_dataset(plain) as dataset:
+            copy(
+                dataset,
+                partial,
+                driver="COG",
+                resampling="average",
+                bigtiff="if_safer",
+                num_threads="all_cpus",
+                **options,
+            )
+        with open_dataset(partial) as dataset:
+            shrink = max(1, max(layer.shape) / side)
+            shape = tuple(max(1, round(size / shrink)) for size in layer.shape)
+            small = dataset.read(out_shape=shape, resampling=Resampling.average)
+    return Raster(small, layer.bands, layer.provenance)

@@ -1,0 +1,155 @@
+"""Tables as people save them: any separator, letter case, spacing, title rows and date spelling."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from itertools import islice, product
+from pathlib import Path
+from unicodedata import normalize
+
+from charset_normalizer import from_bytes
+from dateutil import parser
+
+from sequoia_proc.errors import InputError
+from sequoia_proc.io.files import FORMULA_GUARD
+
+MAX_BYTES = 100_000_000
+MAX_ROWS = 1_000_000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # with more to choose from, short tables are misread
+_HEADER_WITHIN = 30
+_SPREADSHEET_DAY_ZERO = date(1899, 12, 30)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells by lower-case column name, and the line of the file that each row came from."""
+
+    path: Path
+    columns: list[str]
+    rows: list[dict[str, str]]
+    lines: list[int]
+
+
+def column_name(text: str) -> str:
+    return re.sub(r"\s+", "_", _cell(text).casefold())
+
+
+def read_table(path: Path, *required: str) -> Table:
+    """Read a CSV file. Its header is the first row that has one of the `required` columns."""
+    text = _text(path)
+    try:
+        separator = _separator(path, text, required)
+        reader = csv.reader(
+            io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
+        )
+        headers = ([*map(column_name, row)] for row in reader)
+        header = next(names for names in headers if _is_header(names, required))
+        numbered = [(reader.line_num, [*map(_cell, row)]) for row in islice(reader, MAX_ROWS + 1)]
+    except (csv.Error, StopIteration) as error:
+        raise InputError(f"{path} is not a readable table. Save it again as CSV.") from error
+    columns = [name for name in header if name]
+    if len(numbered) > MAX_ROWS:
+        raise InputError(f"{path} has over {MAX_ROWS:,} rows. Label folders or flights instead.")
+    if len(set(columns)) < len(columns):
+        raise InputError(f"{path} has two columns of the same name. Rename one.")
+    rows, lines = [], []
+    for line, cells in numbered:
+        if any(cells[len(header) :]) or any("\n" in cell and separator in cell for cell in cells):
+            raise InputError(
+                f"{path}, line {line}: the cells do not fit the header. Put quotes around a value "
+                f"that holds '{separator}', and close every quote."
+            )
+        if any(cells) and [*map(column_name, cells)] != header:
+            named = dict(zip(header, cells, strict=False))
+            rows.append({name: named.get(name, "") for name in columns})
+            lines.append(line)
+    return Table(path, columns, rows, lines)
+
+
+def _text(path: Path) -> str:
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise InputError(f"{path} is a workbook. Save its sheet as CSV.")
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Label folders instead.")
+        decoded = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check its name.") from error
+    if decoded is None:
+        raise InputError(f"{path} is not text. Save it as CSV in UTF-8.")
+    return str(decoded)
+
+
+def _is_header(names: Sequence[str], required: Sequence[str]) -> bool:
+    return any(name in names for name in required) and sum(map(bool, names)) > 1
+
+
+def _separator(path: Path, text: str, required: Sequence[str]) -> str:
+    start = [line for line in text[:100_000].splitlines() if line.strip(",; \t")][:_HEADER_WITHIN]
+    for line, separator in product(start, ",;\t|"):
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        if _is_header([*map(column_name, cells)], required):
+            return separator
+    wanted = " or ".join(f"'{name}'" for name in required)
+    raise InputError(f"{path} has no header with a column named {wanted} and another. Add one.")
+
+
+def _cell(text: str) -> str:
+    """Without stray spaces, or the apostrophe that keeps a spreadsheet from running it."""
+    return re.sub(FORMULA_GUARD, "", normalize("NFC", text).strip(" \t\r\n\xa0\ufeff\u200b\0"))
+
+
+def parse_dates(texts: Iterable[str], source: str) -> dict[str, str]:
+    """Each spelling as YYYY-MM-DD. One column is day-first or month-first throughout."""
+    readings = {text: _readings(text, source) for text in set(texts) if text}
+    ways = [
+        found
+        for way in (0, 1)
+        if all((found := {text: both[way] for text, both in readings.items()}).values())
+    ]
+    if not ways:
+        raise InputError(
+            f"{source} mixes day-first and month-first dates. Write them as 2024-07-31."
+        )
+    if doubtful := sorted(text for text in readings if ways[0][text] != ways[-1][text]):
+        raise InputError(
+            f"{source}: {doubtful[0]} could be day-first or month-first. Write dates as 2024-07-31."
+        )
+    return ways[0]
+
+
+def _readings(text: str, source: str) -> tuple[str, str]:
+    """The date if days come first, and if months do; empty where that makes no date."""
+    if re.fullmatch(r"[3-6]\d{4}([.,]\d+)?", text):
+        day = (_SPREADSHEET_DAY_ZERO + timedelta(days=int(text[:5]))).isoformat()
+        return day, day
+    plain = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", re.sub(r"[年月]", "-", text).replace("日", ""))
+    numeric = re.match(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b", plain)
+    if numeric:
+        first, second, year = (int(numeric[group]) for group in (1, 3, 4))
+        year += 2000 if year < 100 else 0
+        day_first, month_first = _valid(year, second, first), _valid(year, first, second)
+        if day_first or month_first:  # dots are never month-first
+            return day_first, day_first if numeric[2] == "." else month_first
+    with suppress(ValueError, OverflowError):
+        # Parts that are missing would come from the default, and so differ between these two.
+        days = {
+            parser.parse(
+                plain, default=datetime(n, n, n), yearfirst=plain[:4].isdigit(), ignoretz=True
+            ).date()
+            for n in (1, 3)
+        }
+        if len(days) == 1 and not numeric:
+            return min(days).isoformat(), min(days).isoformat()
+    raise InputError(f"{source}: '{text}' is not a whole date. Write it as 2024-07-31.")
+
+
+def _valid(year: int, month: int, day: int) -> str:
+    try:
+        return date(year, month, day).isoformat()
+    except ValueError:
+        return ""

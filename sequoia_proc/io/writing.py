@@ -1,0 +1,96 @@
+"""Writing frames and maps."""
+
+from collections.abc import Iterable
+from html import escape
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+import numpy as np
+import tifffile
+
+from sequoia_proc.arrays import Array
+from sequoia_proc.constants import PathLike
+from sequoia_proc.io.files import whole_file
+from sequoia_proc.io.gdal import open_dataset, write_errors
+from sequoia_proc.io.raster import RGB, Layer, Raster, Window, windows
+
+_ROWS_PER_STRIP = 64
+_FRAME_PIXELS = 4_000_000
+MAP_BLOCK = 256
+
+
+def write_raster(path: PathLike, raster: Raster, *, compress: bool = False) -> None:
+    """Write a float32 TIFF that carries its band names and provenance."""
+    packing: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}}
+    with whole_file(Path(path)) as partial:
+        # tifffile takes a third of GDAL's time. GDAL reads its own two tags all the same.
+        tifffile.imwrite(
+            partial,
+            raster.pixels if len(raster.bands) > 1 else raster.pixels[0],
+            photometric="minisblack",
+            planarconfig="separate" if len(raster.bands) > 1 else None,
+            rowsperstrip=_ROWS_PER_STRIP,
+            metadata=None,
+            software="sequoia-proc",
+            extratags=[(42112, "s", 0, _gdal_metadata(raster), True), (42113, "s", 0, "nan", True)],
+            **(packing if compress else {}),
+        )
+
+
+def _gdal_metadata(raster: Raster) -> bytes:
+    root = Element("GDALMetadata")
+    # GDAL unescapes these texts twice.
+    for name, value in raster.provenance.to_tags().items():
+        SubElement(root, "Item", name=name).text = escape(value)
+    for number, band in enumerate(raster.bands):
+        item = SubElement(root, "Item", name="DESCRIPTION", sample=str(number), role="description")
+        item.text = escape(band)
+    return tostring(root, "unicode").encode(errors="replace")
+
+
+def write_layer(path: Path, layer: Layer, *, compress: bool = False) -> None:
+    """Write a frame at once, and a map or anything large a window at a time."""
+    rows, columns = layer.shape
+    if not layer.place and layer.bands != RGB and rows * columns <= _FRAME_PIXELS:
+        return write_raster(path, layer.load(), compress=compress)
+    step = (MAP_BLOCK, 4 * MAP_BLOCK) if layer.striped else (2 * MAP_BLOCK, 2 * MAP_BLOCK)
+    pieces = ((window, layer.read(window)) for window in windows(layer.shape, step))
+    return write_map(path, layer, pieces, compress=compress)
+
+
+def write_map(
+    path: Path, layer: Layer, pieces: Iterable[tuple[Window, Array]], *, compress: bool = False
+) -> None:
+    """Write a tiled (Geo)TIFF from the pixels of each window. Photos become 8-bit RGBA."""
+    from rasterio import Affine
+    from rasterio.windows import Window as GdalWindow
+
+    is_photo = layer.bands == RGB
+    profile: dict[str, Any] = {"dtype": "float32", "nodata": np.nan, "count": len(layer.bands)}
+    if is_photo:
+        profile = {"dtype": "uint8", "count": 4, "photometric": "rgb", "alpha": "yes"}
+    if layer.place:
+        profile |= {"crs": layer.place.crs or None, "transform": Affine(*layer.place.transform)}
+    if compress:
+        profile |= {"compress": "deflate", "zlevel": 1}
+    profile |= {"height": layer.shape[0], "width": layer.shape[1], "bigtiff": "if_safer"}
+    if min(layer.shape) > MAP_BLOCK:
+        profile |= {"tiled": True, "blockxsize": MAP_BLOCK, "blockysize": MAP_BLOCK}
+    with (
+        whole_file(path) as partial,
+        write_errors(),
+        open_dataset(partial, "w", **profile) as dataset,
+    ):
+        if not is_photo:
+            dataset.descriptions = layer.bands
+        dataset.update_tags(**layer.provenance.to_tags())
+        for window, pixels in pieces:
+            if is_photo:
+                pixels = to_bytes(np.concatenate([pixels, np.isfinite(pixels[:1])]))
+            dataset.write(pixels, window=GdalWindow.from_slices(*window))
+
+
+def to_bytes(values: Array) -> Array:
+    """0..1 as 8 bits; no data is 0."""
+    return np.asarray(np.nan_to_num(values).clip(0, 1) * 255 + 0.5, np.uint8)

@@ -1,0 +1,1 @@
+"""Square patches: cutting them, and storing them."""

@@ -1,0 +1,1 @@
+"""A flight's plan, and one capture through the stages."""

@@ -1,0 +1,114 @@
+"""From the folders that the user names to flights, each with its panel settings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from pathlib import Path
+
+from sequoia_proc.constants import Paths
+from sequoia_proc.errors import InputError
+from sequoia_proc.flight.scan import Capture, find_frames, read_card
+from sequoia_proc.flight.sorties import Flight, flights, outings
+from sequoia_proc.io.files import as_paths
+from sequoia_proc.pipeline.heights import with_heights
+from sequoia_proc.pipeline.panel_search import with_panels_found
+from sequoia_proc.radiometry.panel import group_shots
+from sequoia_proc.radiometry.panel_settings import PanelSettings, nearest_settings
+
+
+@dataclass(frozen=True)
+class Survey:
+    flights: list[tuple[Flight, PanelSettings]]
+    unreadable: dict[Path, str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The files of a job, and the `panel.toml` of each folder. No frame has been read yet."""
+
+    frames: list[Path]
+    panels: list[Path]
+    settings: dict[Path, PanelSettings]
+    given: PanelSettings
+
+
+def find_inputs(sources: Paths, given: PanelSettings) -> Inputs:
+    sources = as_paths(sources)
+    roots, frames = [path.resolve() for path in sources], find_frames(sources)
+    if not frames:
+        raise InputError(
+            f"{', '.join(map(str, sources))} holds no raw multispectral frames. Give "
+            "the folder with the camera's TIFF files."
+        )
+    folders = sorted({path.parent for path in frames})
+    settings = {folder: nearest_settings(folder, roots) for folder in folders}
+    named = given.paths or [path for saved in settings.values() for path in saved.paths]
+    panels = find_frames([*dict.fromkeys(named)])
+    return Inputs(frames, panels, settings, given)
+
+
+def survey(inputs: Inputs, height: float | None = None) -> Survey:
+    card, named_files = read_card(inputs.frames, inputs.panels), set(inputs.panels)
+
+    def is_named(capture: Capture) -> bool:
+        return any(frame.path in named_files for frame in capture.frames.values())
+
+    found, unflown = [], []
+    for outing in map(with_panels_found, outings(card.captures)):
+        if any(map(is_named, outing)):  # which rules out the outing's other panel captures
+            outing = [capture for capture in outing if is_named(capture) or not capture.is_panel]
+        found += with_heights(flights(outing), height)
+        unflown += outing if all(capture.is_panel for capture in outing) else []
+    spare = list(filter(is_named, unflown))
+    named = [*dict.fromkeys(c for flight in found for c in flight.panels if is_named(c)), *spare]
+    found = [_with_named_panels(flight, found, named, spare) for flight in found]
+    used = {capture for flight in found for capture in flight.panels}
+    notes = card.notes + [
+        f"The panel capture {capture.first.path} belongs to no flight: its camera took no other "
+        "capture within 30 minutes of it. --panel names it for use all the same."
+        for capture, *_ in group_shots(unflown)
+        if capture not in used
+    ]
+    if not found:
+        raise InputError(
+            f"{unflown[0].first.path} shows a panel. Give the flight's folder as well."
+        )
+    one_camera = len({flight.camera for flight in found}) == 1
+    settings = [_settings_of(flight, inputs, one_camera) for flight in found]
+    return Survey(list(zip(found, settings, strict=True)), card.unreadable, notes)
+
+
+def _settings_of(flight: Flight, inputs: Inputs, one_camera: bool) -> PanelSettings:
+    """Values given for a run of several cameras bind none of them, unless they name it."""
+    saved = inputs.settings.get(flight.captures[0].first.path.parent, PanelSettings())
+    chosen = inputs.given.over(saved.for_camera(f"{flight.camera.name} {flight.camera.serial}"))
+    return chosen if one_camera or chosen.camera else replace(chosen, binding=False)
+
+
+def _with_named_panels(
+    flight: Flight, every: Sequence[Flight], named: Sequence[Capture], spare: Sequence[Capture]
+) -> Flight:
+    """A named panel capture is used however long before or after the flight it was taken.
+
+    One that is `spare` (of no outing that was flown) goes to its camera's nearest outing. A flight
+    that is still without a panel takes the nearest shot of all that are `named`.
+    """
+
+    def apart(capture: Capture, other: Flight) -> timedelta:
+        return min(abs(capture.time - end.time) for end in (other.outing[0], other.outing[-1]))
+
+    peers = [other for other in every if other.camera == flight.camera]
+    added = [
+        capture
+        for capture in spare
+        if capture.camera == flight.camera
+        and apart(capture, flight) == min(apart(capture, other) for other in peers)
+    ]
+    if not (added or flight.panels):
+        shots = group_shots([capture for capture in named if capture.camera == flight.camera])
+        added = min(shots, key=lambda shot: apart(shot[0], flight), default=[])
+    if not added:
+        return flight
+    kept = [capture for capture in flight.outing if not capture.is_panel or capture in named]
+    return replace(flight, outing=tuple(sorted([*kept, *added], key=lambda c: c.time)))

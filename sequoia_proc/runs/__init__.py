@@ -1,0 +1,1 @@
+"""What every command needs to run: workers, records, lineage and resume."""

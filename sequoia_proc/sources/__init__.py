@@ -1,0 +1,1 @@
+"""The finished images that a command reads."""
