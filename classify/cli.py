@@ -10,7 +10,17 @@ import click
 import classify
 from classify.choices import Network, RecipeName, SplitKind
 from classify.jobs.options import Settings
-from sequoia_proc.cli.shell import PATH, Program, combined, counted, finish, output_option, quoted
+from sequoia_proc.cli.shell import (
+    PATH,
+    Program,
+    bands_option,
+    combined,
+    counted,
+    finish,
+    force_option,
+    output_option,
+)
+from sequoia_proc.io.files import quoted
 from sequoia_proc.version import __version__
 
 _MOST_FLIGHTS_SHOWN = 30
@@ -50,6 +60,8 @@ training_options = combined(
         help="ResNet18's ImageNet weights: a name on the Hugging Face hub, or a safetensors file.",
     ),
     click.option("--seed", type=click.IntRange(0, 2**31), default=Settings.seed),
+    bands_option,
+    force_option,
 )
 
 
@@ -87,6 +99,7 @@ def train(data: tuple[Path, ...], output: Path, **options: Any) -> None:
     for folder, metrics in result.models.items():
         _describe(metrics)
         click.echo(f"Wrote the model to {folder}, and its scores to {folder / 'report.html'}")
+    click.echo(f"Each sample's scores are in {result.evaluation}, which is not for sharing")
     notes = [note for metrics in result.models.values() for note in metrics["notes"]]
     model = quoted(next(iter(result.models)))
     finish(f"classify predict NEW_DATA --model {model}", notes, result.left_out)
@@ -101,6 +114,8 @@ def train(data: tuple[Path, ...], output: Path, **options: Any) -> None:
 @click.option("--zones", type=PATH, help="Outlines; gives the stage of each zone on each date.")
 @labels_option
 @click.option("--pictures/--no-pictures", default=True, help="Draw the stages over each raster.")
+@bands_option
+@force_option
 def predict(data: Path, output: Path, **options: Any) -> None:
     """Tell the stage of patches, rasters or photos.
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from sequoia_proc.report.page import picture_uri, write_page
 
 METRICS_NAME, PAGE_NAME = "metrics.json", "report.html"
 FILES = (METRICS_NAME, TABLE_NAME, PAGE_NAME)
+SHARED_FILES = (METRICS_NAME, PAGE_NAME)
 _MISTAKES_SHOWN = 15
 _MIXED_SIZES = 1.3
 
@@ -94,8 +96,12 @@ def write_evaluation(
     stages: Stages,
     about: dict[str, Any],
     history: Sequence[dict[str, Any]] = (),
+    shared: Path | None = None,
 ) -> Metrics:
-    """Write `FILES`. `about` holds the `split`, the `notes` and whatever else should be kept."""
+    """Write `FILES`. `about` holds the `split`, the `notes` and whatever else should be kept.
+
+    The folder `shared` gets the `SHARED_FILES`, which neither name nor show any sample or group.
+    """
     table = held.table(stages)
     metrics: Metrics = measure(table, stages) | {
         "stages": stages.names,
@@ -129,18 +135,20 @@ def write_evaluation(
         for name in ("loss", "validation_accuracy")
         if history and name in history[0]
     ]
-    write_page(
-        folder / PAGE_NAME,
-        "classify",
-        "evaluation.html",
+    by_group = right.groupby(table["group"]).agg(["mean", "size"]).sort_values("mean")[:20]
+    page = partial(
+        write_page,
+        package="classify",
+        template="evaluation.html",
         title=title,
-        m=metrics,
-        by_group=right.groupby(table["group"])
-        .agg(["mean", "size"])
-        .sort_values("mean")[:20]
-        .to_dict("index"),
         reliability=chart(honesty, Axis("confidence"), Axis("share that was right")),
         training=chart(curves, Axis("epoch"), Axis(includes=[0])) if curves else None,
-        mistakes=mistakes,
     )
+    page(folder / PAGE_NAME, m=metrics, by_group=by_group.to_dict("index"), mistakes=mistakes)
+    if shared:
+        split = {key: value for key, value in metrics["split"].items() if key != "held_out"}
+        notes = [note for note in metrics["notes"] if note not in held.samples.notes]
+        anonymous = metrics | {"split": split, "notes": notes}
+        write_json(shared / METRICS_NAME, anonymous)
+        page(shared / PAGE_NAME, m=anonymous, by_group={}, mistakes=[])
     return metrics

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -14,9 +15,12 @@ from classify.label_paths import Places, path_parts
 from classify.samples import Samples
 from classify.stages import stage_key, tidy
 from sequoia_proc.errors import InputError, OutputError
+from sequoia_proc.io.dates import parse_dates, readings
 from sequoia_proc.io.files import LABELS_NAME, file_called, write_csv
-from sequoia_proc.io.tables import Table, column_name, parse_dates, read_table
+from sequoia_proc.io.flight_names import names_from, names_of
+from sequoia_proc.io.tables import Table, column_name, is_missing, read_table
 from sequoia_proc.patches import store as patch_store
+from sequoia_proc.runs.lineage import Lineage
 
 _KEYS = ("path", "flight", "date")
 _SURVEY_NAME = re.compile(
@@ -32,7 +36,10 @@ type Claims = dict[object, list[int]]
 
 
 def find_table(data: Path, given: Path | None) -> Path | None:
-    return given or file_called(LABELS_NAME, data)
+    path = given or file_called(LABELS_NAME, data)
+    if path and (written := (lineage := Lineage()).writer_of(path.resolve())):
+        lineage.require_current([written[0].folder / written[1]])  # a copy, made with the images
+    return path
 
 
 def labelled(samples: Samples, data: Path, labels: Path | None) -> Samples:
@@ -108,6 +115,10 @@ def with_one_spelling(samples: Samples) -> Samples:
 def _cleaned(table: Table, key: str) -> list[dict[str, str]]:
     """Rows with one spelling for each stage, date and group."""
     rows = [dict(row) for row in table.rows]
+    for row, column in product(rows, table.columns):
+        # A field may well be called NA, but nothing is called #N/A.
+        if is_missing(row[column]) and (column in ("stage", "date") or not row[column].isalpha()):
+            row[column] = row[column] if column == key != "date" else ""
     for column in table.columns:
         cells = [row[column] for row in rows]
         if column == "date":
@@ -173,27 +184,32 @@ def _by_value(
     images: pd.DataFrame, table: Table, rows: list[dict[str, str]], key: str
 ) -> tuple[Found, set[int]]:
     names = [row[key] for row in rows]
-    known = {*map(path_parts, images[key].unique())}
-    respelt: dict[str, str] = {}
-    strays = [
-        name
-        for name in names
-        if path_parts(name) not in known and re.fullmatch(r"\d+[./-]\d+[./-]\d+|4\d{4}", name)
-    ]
-    if strays and key == "flight":
-        # A flight is named after its day, which a spreadsheet rewrites in its own way.
-        respelt = parse_dates(strays, f"{table.path}, column flight")
-    values = [path_parts(respelt.get(name, name)) for name in names]
+    images = images.assign(_id=images["flight_id"] if key == "flight" else "")
+    answering = defaultdict(set)  # for each name, the values that it stands for
+    longer = defaultdict(set)  # for a name that several flights could have, theirs
+    for value, flight_id in images[[key, "_id"]].drop_duplicates().itertuples(index=False):
+        for name in names_from(value, flight_id):
+            answering[path_parts(name)].add(value)
+        for name in set(names_of(flight_id) if flight_id else ()) - set(
+            names_from(value, flight_id)
+        ):
+            longer[name].add(value)
+    # A flight is named after its day, which a spreadsheet rewrites in its own way.
+    strays = [name for name in names if path_parts(name) not in answering and any(readings(name))]
+    respelt = parse_dates(strays, f"{table.path}, column {key}")
     claims: Claims = {}
-    for number, value in enumerate(values):
-        if value:
+    used = set()
+    for number, name in enumerate(respelt.get(name, name) for name in names):
+        if sharing := sorted(longer.get(name, ())):
+            raise InputError(
+                f"{table.path}, line {table.lines[number]}: more than one flight could be "
+                f"{name}. Name each in full, as {' and '.join(sharing)}, or call the column date."
+            )
+        for value in answering.get(path_parts(name), ()) if name else ():
             _claim(claims, value, number, table, rows)
-    found = {
-        path: (claims[path_parts(value)], "")
-        for path, value in zip(images["path"], images[key], strict=True)
-        if path_parts(value) in claims
-    }
-    return found, {number for number, value in enumerate(values) if value in known}
+            used.add(number)
+    pairs = zip(images["path"], images[key], strict=True)
+    return {path: (claims[value], "") for path, value in pairs if value in claims}, used
 
 
 def _by_folder(samples: Samples, data: Path) -> Samples:
@@ -203,6 +219,7 @@ def _by_folder(samples: Samples, data: Path) -> Samples:
         raise InputError(_ask_for_table(table, data))
     root = table["_root"].iloc[0]
     places = {path: PurePath(path).relative_to(root).parts[:-1] for path in table["path"].unique()}
+    places = {path: () if not at or is_missing(at[0]) else at for path, at in places.items()}
     tops = [place[0] for place in places.values() if place]
     tagged = set(table["flight"][table["calibration"] != ""])
     if len(set(tops)) < 2 or any(top in tagged or _SURVEY_NAME.search(top) for top in set(tops)):

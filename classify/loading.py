@@ -10,43 +10,53 @@ import pandas as pd
 import sequoia_proc
 from classify.samples import Look, PixelFile, Samples, Scratch
 from sequoia_proc.arrays import Array
-from sequoia_proc.cameras.photo import open_photo, read_photo
-from sequoia_proc.constants import PATCH_SIDE, STUDY_CROP
+from sequoia_proc.cameras.photo import read_photo
+from sequoia_proc.constants import PATCH_SIDE, STUDY_CROP, BandNames
 from sequoia_proc.errors import FrameError, InputError
+from sequoia_proc.io.decoding import Decoding
 from sequoia_proc.io.files import FORMULA_GUARD, PHOTO_SUFFIXES, TIFF_SUFFIXES
-from sequoia_proc.io.foreign import Decoding
 from sequoia_proc.io.raster import RGB
 from sequoia_proc.jobs.tile import about_patches
 from sequoia_proc.patches import store as patch_store
 from sequoia_proc.runs.batch import run_batch
-from sequoia_proc.sources.finding import Opened, Source, find_sources, open_all
+from sequoia_proc.runs.lineage import Lineage
+from sequoia_proc.runs.records import relocated
+from sequoia_proc.sources.finding import Source, find_sources
+from sequoia_proc.sources.opening import open_all, open_source
 
 PHOTO_SIDE = 224
 _NUMBERS = ("row", "col", "top", "left", "index", "height_m", "size_m", "latitude", "longitude")
 
 
-def load(data: Path, side: int | None = None, crop: str = STUDY_CROP) -> Samples:
+def load(
+    data: Path, side: int | None = None, crop: str = STUDY_CROP, bands: BandNames = None
+) -> Samples:
     """Rasters are tiled on the way, into patches of `side`. `_root` is where paths start from."""
+    lineage = Lineage()
     if patch_store.is_store(data):
-        return _from_store(data)
+        pixels = data.resolve() / patch_store.PIXELS_NAME
+        lineage.require_current([pixels])
+        return replace(_from_store(data), made_from=[pixels])
     if not data.exists():
         raise InputError(f"{data} does not exist. Name a folder of patches, rasters or photos.")
-    sources = find_sources(data, TIFF_SUFFIXES + PHOTO_SUFFIXES)
-    tiffs = [source for source in sources if not source.is_photo]
-    if not tiffs or _holds_photos(tiffs):
-        return _from_photos(data, sources)
+    found = find_sources(data, lineage, TIFF_SUFFIXES + PHOTO_SUFFIXES)
+    tiffs = [source for source in found.sources if not source.is_photo]
+    if not tiffs or (not bands and _holds_photos(tiffs)):
+        photos = _from_photos(data, found.sources)
+        return replace(photos, left_out=[*photos.left_out, *found.left_out])
     scratch = Scratch()
     try:
-        tiled = sequoia_proc.tile(data, scratch.path, size=side or PATCH_SIDE, crop=crop)
+        tiled = sequoia_proc.tile(
+            data, scratch.path, size=side or PATCH_SIDE, crop=crop, bands=bands
+        )
     except InputError as error:
         raise InputError(
             f"{error} (`sequoia-proc tile` takes such options.)"
             if "--" in str(error)
             else str(error)
         ) from error
-    previews = len(sources) - len(tiffs)
-    notes = [f"{data} holds rasters, so its {previews} photos were not used."] if previews else []
-    return replace(_from_store(scratch.path, scratch), left_out=tiled.left_out, notes=notes)
+    samples, paths = _from_store(scratch.path, scratch), [source.path for source in tiffs]
+    return replace(samples, left_out=tiled.left_out, notes=tiled.notes, made_from=paths)
 
 
 def _holds_photos(tiffs: list[Source]) -> bool:
@@ -70,11 +80,11 @@ def _from_store(folder: Path, scratch: Scratch | None = None) -> Samples:
     path = folder / patch_store.TABLE_NAME
     texts = {column: "str" for column in patch_store.COLUMNS if column not in _NUMBERS}
     try:
-        cells = pd.read_csv(
-            path, dtype=texts, usecols=patch_store.COLUMNS, keep_default_na=False, na_values=[""]
-        )
+        cells = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
+        cells["flight_id"] = cells.get("flight_id", "")  # which format version 1 lacks
+        cells = cells[list(patch_store.COLUMNS)]
         intact = cells["index"].between(0, len(store.pixels) - 1).all() and len(cells)
-    except OSError, ValueError, TypeError:
+    except OSError, ValueError, TypeError, KeyError:
         intact = False
     if not intact:
         raise InputError(f"{path} is missing or was changed. Run `sequoia-proc tile` again.")
@@ -83,8 +93,10 @@ def _from_store(folder: Path, scratch: Scratch | None = None) -> Samples:
     shape = store.pixels.shape[1:]
     file = PixelFile(folder / patch_store.PIXELS_NAME, store.offset, "<f4", shape, scratch)
     scale, offset, nodata = map(store.record["settings"].get, ("scale", "offset", "nodata"))
-    decoding = Decoding(scale, offset if scale else 0, nodata)
-    table = _table(cells, Path(store.record["source"]))
+    decoding = Decoding(scale, offset if scale else 0, nodata, store.bands)
+    then, now = store.record["source"], relocated(store.record["source"], store.record, folder)
+    moved = {path: f"{now}{path.removeprefix(then)}" for path in cells["source"].unique()}
+    table = _table(cells.assign(source=cells["source"].map(moved)), now)
     return Samples(table, Look(store.bands, shape[-1]), [file], decoding=decoding)
 
 
@@ -92,7 +104,7 @@ def _from_photos(data: Path, sources: list[Source]) -> Samples:
     """Each photo is decoded once, at reduced scale, into a file that training then reads."""
 
     def decode(source: Source) -> tuple[dict[str, object], Array]:
-        image = Opened(source, open_photo(source.path))
+        image = open_source(source)
         photo = read_photo(source.path, at_least=PHOTO_SIDE)
         shrinks = min(photo.shape[:2]) >= PHOTO_SIDE
         method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR

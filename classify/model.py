@@ -84,15 +84,25 @@ def read_model_card(folder: Path) -> ModelCard:
         raise InputError(f"{path} is missing or damaged. Copy or train the model again.") from error
 
 
+def evaluation_folder(model: Path) -> Path:
+    """Beside a model, for what names its samples. A model's own folder is what people share."""
+    folder = model if model.name not in ("", "..") else model.resolve()
+    return folder.with_name(f"{folder.name}-evaluation")
+
+
 def is_synthetic(samples: Samples) -> bool:
     return bool(samples.table["serial"].str.startswith("SYNTHETIC").all())
 
 
 def require_fit(card: ModelCard, samples: Samples, folder: Path, data: object) -> None:
     if samples.look != card.look:
+        remedy = (
+            "Say what its rasters hold with --bands, here or when they are tiled."
+            if samples.look.bands[0] == "band1"
+            else "Give it data of its own kind, or train a model on these."
+        )
         raise InputError(
-            f"{folder} was trained on {card.look}, but {data} gives {samples.look}. Give it data "
-            "of its own kind, or train a model on these."
+            f"{folder} was trained on {card.look}, but {data} gives {samples.look}. {remedy}"
         )
     if card.synthetic and not is_synthetic(samples):
         raise InputError(

@@ -40,7 +40,7 @@ class Staged:
     `numbers` are their places in the order of stages, from 1; 0 for unknown.
     """
 
-    path: str
+    first_row: int
     cells: Array
     corners: Array
     numbers: Array
@@ -53,11 +53,11 @@ def staged_rasters(table: pd.DataFrame, stages: Stages) -> dict[str, Staged]:
     numbers = stages.numbers(table["stage"]) + 1
     columns = places[:, :2], places[:, 2:], numbers, table["confidence"].to_numpy()
     keys, found = image_keys(table), dict[str, Staged]()
-    for path, rows in table.groupby("path", sort=False).indices.items():
+    for rows in table.groupby("path", sort=False).indices.values():
         if len(rows) > 1:
             parts = [file_name(part) for part in keys.iloc[int(rows[0])].split("/") if part]
             stem = "/".join(["pictures", *dict.fromkeys(parts)])
-            own = Staged(str(path), *(column[rows] for column in columns))
+            own = Staged(int(rows[0]), *(column[rows] for column in columns))
             found[stem if stem not in found else f"{stem}-{len(found)}"] = own
     return found
 

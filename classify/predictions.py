@@ -26,6 +26,9 @@ def prediction_table(samples: Samples, found: Answers, stages: Stages) -> pd.Dat
     answers["confidence"] = probabilities.max(1)
     answers |= dict(zip(probability_columns(stages), probabilities.T, strict=True))
     parts = [table[["path", "row", "col"]], pd.DataFrame(answers), table[list(_TRACING)]]
+    uncalibrated, simulated = table["calibration"] == "none", table["simulated"] != ""
+    limits = np.array(["", "uncalibrated", "simulated", "uncalibrated, simulated"], object)
+    parts.append(pd.DataFrame({"limits": limits[uncalibrated + 2 * simulated]}))
     return pd.concat(parts, axis=1).astype(dict.fromkeys(("row", "col", "top", "left"), "Int64"))
 
 
@@ -56,6 +59,7 @@ def summarised(
             "unknown_share": unknown,
             "unknown_because": np.where(unknown > 0, why.groupby(list(keys), sort=False).max(), ""),
             **{f"share_{name}": shares[name].to_numpy() for name in stages.names},
+            "limits": groups["limits"].max().to_numpy(),
         }
     )
 

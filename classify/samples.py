@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.errors import InputError
-from sequoia_proc.io.foreign import Decoding
+from sequoia_proc.errors import FrameError, InputError
+from sequoia_proc.io.decoding import AS_TAGGED, Decoding
+from sequoia_proc.io.flight_names import name_among, told_apart
 from sequoia_proc.io.raster import RGB
-from sequoia_proc.io.reading import AS_TAGGED
+from sequoia_proc.sources.finding import Source
+from sequoia_proc.sources.opening import Opened, open_source
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Samples:
     """`table` has `path`, `flight`, `capture` and the other columns of docs/formats.md.
 
     `_file` and `_index` lead to the pixels. `left_out` names the images that could not be read,
-    and `decoding` is how their rasters were read.
+    and `decoding` is how their rasters were read. `made_from` are the files that they came from.
     """
 
     table: pd.DataFrame
@@ -81,6 +83,7 @@ class Samples:
     left_out: Sequence[str] = ()
     notes: Sequence[str] = ()
     decoding: Decoding = AS_TAGGED
+    made_from: Sequence[Path] = ()
 
     def __len__(self) -> int:
         return len(self.table)
@@ -93,6 +96,27 @@ class Samples:
         labels = self.table["stage"]
         names = {name: spelling(name) for name in labels.unique()}
         return replace(self, table=self.table.assign(stage=labels.map(names)))
+
+    def source_of(self, row: int) -> Opened:
+        """The raster that a patch was cut from. Raises `FrameError` if it is no longer that one."""
+        path, top, left = self.table[["path", "top", "left"]].iloc[row]
+        image, side = (
+            open_source(Source(Path(path), Path(Path(path).name)), self.decoding),
+            self.look.side,
+        )
+        window = slice(int(top), int(top) + side), slice(int(left), int(left) + side)
+        fits = all(part.stop <= size for part, size in zip(window, image.layer.shape, strict=True))
+        there = image.layer.read(window) * (255 if self.look.is_photo else 1) if fits else None
+        patch = self.pixels(np.array([row]))[0]
+        if (
+            there is None
+            or there.shape != patch.shape
+            or (np.abs(there - patch) > 1.001 * self.look.is_photo).any()
+        ):
+            raise FrameError(
+                f"{path} has changed since it was tiled. Run `sequoia-proc tile` again."
+            )
+        return image
 
     def spread(self, count: int) -> Array:
         """Up to `count` rows, evenly through the table."""
@@ -110,6 +134,19 @@ class Samples:
             means = np.nansum(out, (2, 3)) / np.maximum((~gaps).sum((2, 3)), 1)
             np.copyto(out, means[..., None, None], where=gaps, casting="same_kind")
         return out
+
+
+def named_apart(parts: Sequence[Samples]) -> list[Samples]:
+    """The same sets, in which no two flights share a name."""
+    flights = [part.table[["flight", "flight_id"]] for part in parts]
+    apart = told_apart(filter(None, pd.concat(flights)["flight_id"].unique()))
+    renamed = []
+    for part, pairs in zip(parts, flights, strict=True):
+        unique = pairs.drop_duplicates()
+        names = [name_among(name, flight_id, apart) for name, flight_id in unique.to_numpy()]
+        flight = pairs.merge(unique.assign(name=names), "left")["name"].to_numpy()
+        renamed.append(replace(part, table=part.table.assign(flight=flight)))
+    return renamed
 
 
 def joined(parts: Sequence[Samples]) -> Samples:

@@ -1,7 +1,6 @@
 """Stages by zone of a field, from where each photo was taken or each patch lies."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,11 +9,10 @@ from classify.predictions import summarised
 from classify.samples import Samples
 from classify.stages import Stages
 from sequoia_proc.arrays import Array
-from sequoia_proc.errors import InputError
+from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.io.crs import WGS84
 from sequoia_proc.io.outlines import Boundaries
 from sequoia_proc.mapping.footprints import Footprint, footprints
-from sequoia_proc.sources.finding import Source, open_all
 
 ZONE, ZONES_NAME = "zone", "zones.csv"
 
@@ -80,10 +78,12 @@ def _positions(samples: Samples) -> Array:
     degrees = table[["longitude", "latitude"]].to_numpy(float, copy=True)
     patches = table[table["top"].notna()].groupby("path").groups
     if patches:
-        sources = [Source(Path(str(path)), Path(Path(str(path)).name)) for path in patches]
-        opened, faults = open_all(sources, samples.decoding)
-        if faults:
-            raise InputError(f"--zones needs the rasters that the patches came from. {faults[0]}")
+        try:
+            opened = [samples.source_of(rows[0]) for rows in patches.values()]
+        except FrameError as error:
+            raise InputError(
+                f"--zones needs the rasters that the patches came from. {error}"
+            ) from error
         for source, ground in footprints(opened).items():
             rows = patches[str(source.path)]
             centres = table.loc[rows, ["left", "top"]].to_numpy(float) + (samples.look.side - 1) / 2

@@ -10,7 +10,7 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.constants import LENS_BLUR_PX, SENSOR_NOISE
 from sequoia_proc.indices import compute_index
-from sequoia_proc.io.raster import RGB, Layer, Shape, Window
+from sequoia_proc.io.raster import RGB, Layer, Shape, Window, size_of
 
 _PHOTO_GAMMA = 2.2
 
@@ -24,7 +24,7 @@ def resized(layer: Layer, shape: Shape) -> Layer:
     steps = layer.shape[0] / shape[0], layer.shape[1] / shape[1]
 
     def read(window: Window) -> Array:
-        size = _size(window)
+        size = size_of(window)
         firsts = [(part.start + 0.5) * step - 0.5 for part, step in zip(window, steps, strict=True)]
         rows, columns = (
             slice(max(0, math.floor(first)), min(limit, math.ceil(first + count * step) + 1))
@@ -72,7 +72,7 @@ def seen_from_higher(
         )
         light = layer.read((rows, columns)) ** gamma if gamma != 1 else layer.read((rows, columns))
         top, left = window[0].start - rows.start, window[1].start - columns.start
-        height, width = _size(window)
+        height, width = size_of(window)
         blurred = np.stack([_blurred(plane, kernel) for plane in light])
         return blurred[:, top : top + height, left : left + width]
 
@@ -98,10 +98,6 @@ def as_index(layer: Layer, name: str | None) -> Layer:
         return compute_index(name, dict(zip(layer.bands, layer.read(window), strict=True)))[None]
 
     return replace(layer, bands=(name,), read=read)
-
-
-def _size(window: Window) -> Shape:
-    return window[0].stop - window[0].start, window[1].stop - window[1].start
 
 
 def _footprint(width: float, blur_px: float) -> Array:

@@ -15,6 +15,7 @@ AltitudeMethod = Literal["bilinear", "optical"]
 
 type PathLike = str | os.PathLike[str]
 type Paths = PathLike | Sequence[PathLike]
+type BandNames = str | Sequence[str] | None
 
 SUNSHINE_SMOOTHING_S = 0.5
 PATCH_SIDE = 50

@@ -15,3 +15,7 @@ class CalibrationError(InputError):
 
 class OutputError(InputError):
     """Results cannot be written where they were asked for."""
+
+
+class ProtectedError(OutputError):
+    """A result that the user has changed, or that cannot be made again, is in the way."""

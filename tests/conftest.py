@@ -1,7 +1,9 @@
+import os
 import shutil
 
 import pytest
 from click.testing import CliRunner
+from filelock import FileLock
 from hypothesis import settings
 from support import PANEL, SCENE, small_flight
 
@@ -9,6 +11,8 @@ import sequoia_proc
 from sequoia_proc.cli import main
 from sequoia_proc.synthetic.flight import SyntheticFlight, passing_cloud
 from sequoia_proc.synthetic.route import panel_shot, survey_lines
+
+os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, so PyTorch gets one core
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -69,5 +73,15 @@ def card(small_card, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
-    return sequoia_proc.demo(tmp_path_factory.mktemp("home") / "demo").folder
+def demo(tmp_path_factory, worker_id):
+    """Made once, and copied for each process of tests, since some write into it."""
+    home = tmp_path_factory.getbasetemp()
+    original = (home if worker_id == "master" else home.parent) / "original-demo"
+    with FileLock(f"{original}.lock"):
+        if not original.exists():
+            sequoia_proc.demo(original)
+    return shutil.copytree(original, home / "demo", copy_function=link_raw_frames)
+
+
+def link_raw_frames(source, target):
+    return (os.link if source.endswith(".TIF") else shutil.copy2)(source, target)

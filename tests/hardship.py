@@ -8,14 +8,15 @@ from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
 
+from sequoia_proc.io.files import visible_files
+
 PROGRAM = [sys.executable, "-m", "sequoia_proc"]
 ODD_NUMBERS = (b"0", b"-1", b"9e9", b"-99", b"999", b"1e99", b"nan", b"inf", b"1e-99", b",", b"")
 
 
 def rasters_in(folder):
-    return {
-        p.relative_to(folder): sha256(p.read_bytes()).digest() for p in Path(folder).rglob("*.tif")
-    }
+    paths = visible_files(Path(folder), [".tif"]) if Path(folder).exists() else ()
+    return {path.relative_to(folder): sha256(path.read_bytes()).digest() for path in paths}
 
 
 def wait_for(condition, seconds=60):

@@ -114,7 +114,7 @@ def errors_against_truth(flight, index, stack, bands=None):
 
 
 def write_foreign(path, pixels, descriptions=None, scales=None, placed=True, **profile):
-    """A TIFF as another program would write it, in UTM with 10 cm pixels."""
+    """A TIFF as another program would write it, in UTM with 10 cm pixels. One band is NDVI."""
     pixels = pixels.reshape(-1, *pixels.shape[-2:])
     count, height, width = pixels.shape
     if placed:
@@ -123,7 +123,7 @@ def write_foreign(path, pixels, descriptions=None, scales=None, placed=True, **p
     layout = {"count": count, "height": height, "width": width, "dtype": pixels.dtype}
     with open_dataset(Path(path), "w", **layout, **profile) as dataset:
         dataset.write(pixels)
-        dataset.descriptions = descriptions or dataset.descriptions
+        dataset.descriptions = descriptions or (["ndvi"] if count == 1 else dataset.descriptions)
         dataset.scales = scales or dataset.scales
     return Path(path)
 

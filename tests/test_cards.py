@@ -16,7 +16,7 @@ import sequoia_proc
 from sequoia_proc import InputError, OutputError, read_raster
 from sequoia_proc.flight.scan import find_frames
 from sequoia_proc.radiometry.panel_settings import parse_targets
-from sequoia_proc.runs.resume import stamps
+from sequoia_proc.runs.fingerprints import stamps
 from sequoia_proc.synthetic.route import Pose, survey_lines
 
 ONE = [Pose(60, 3, 2, 30)]
@@ -98,6 +98,7 @@ def test_flights_never_replace_each_other_or_the_users_files():
     (first / "labels.csv").write_text("mine")
     second = sequoia_proc.ndvi("b/DCIM").flights[0].folder
     assert (first.name, second.name) == ("2024-07-09", "2024-07-09_0501")
+    first = first.with_name("2024-07-09_0101")  # now that the day no longer tells it
     assert [f.folder for f in sequoia_proc.ndvi(["b", "a"]).flights] == [first, second]
     assert (first / "labels.csv").read_text() == "mine"
     with pytest.raises(OutputError, match="holds ndvi"):
@@ -147,7 +148,7 @@ def test_several_days_and_cameras_in_one_dcim():
         flight = small_flight(ONE, {"serial": serial}, start=datetime(2024, 7, day, 1))
         flight.write(Path(f"DCIM/{number:04d}"))
     flights = sequoia_proc.ndvi("DCIM").flights
-    assert [f.name for f in flights] == ["2024-07-09", "2024-07-09_0101", "2024-07-10"]
+    assert [f.name[:16] for f in flights] == ["2024-07-09_0101-"] * 2 + ["2024-07-10"]
     assert all(f.counts == {"ok": 1} for f in flights)
 
 

@@ -86,7 +86,7 @@ def test_a_model_is_scored_on_an_unseen_field(model):
     assert (metrics["accuracy"], metrics["baseline"]["accuracy"]) == (1, 0.5)
     assert (metrics["split"]["group"], metrics["split"]["optimistic"]) == ("field", None)
     assert metrics["split"]["groups_per_class"] == {"bare": 3, "closed": 3}
-    roles = {(row["group"], row["set"]) for row in table(model / "split.csv")}
+    roles = {(row["group"], row["set"]) for row in table(f"{model}-evaluation/split.csv")}
     assert sorted(role for _, role in roles) == ["test", "train", "train"]
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hardship import PROGRAM, cluster, rasters_in, start, wait_for
-from support import small_flight, table
+from support import edit_pixels, small_flight, table
 
 import sequoia_proc
 from sequoia_proc import InputError, OutputError
 from sequoia_proc.pipeline.plan import Plan
-from sequoia_proc.runs.resume import stamps
+from sequoia_proc.runs.fingerprints import stamps
 from sequoia_proc.synthetic.route import survey_lines
 
 FLIGHT = Path("ndvi/2024-07-09")
@@ -30,7 +30,7 @@ def longer(tmp_path_factory):
 
 
 def written(folder="ndvi"):
-    return sorted(Path(folder).rglob("*.tif"))
+    return sorted([*Path(folder).glob("[!.]*/*.tif"), *Path(folder).glob("*.tif")])
 
 
 @pytest.mark.parametrize("after", [1, 9])
@@ -99,10 +99,10 @@ def test_running_again_does_only_what_changed(card, run):
     run("tile"), run("simulate-altitude", "--to", 60), run("mosaic")
     assert stamps(outputs) == before
     outputs[0].unlink()
-    next(card.glob("*_0001_RED.TIF")).touch()
+    edit_pixels(next(card.glob("*_0001_GRE.TIF")), lambda pixels: pixels[:1].fill(40))
     run("ndvi", card), run("tile"), run("simulate-altitude", "--to", 60), run("mosaic")
     same = [now == then for now, then in zip(stamps(outputs), before, strict=True)]
-    assert same == [False, False, True, False, False, False, True, False]
+    assert same == [False, False, *[True] * 6]  # the same rasters, so all else stands
 
 
 def test_changed_settings_and_inputs_leave_nothing_stale(card):
@@ -111,7 +111,7 @@ def test_changed_settings_and_inputs_leave_nothing_stale(card):
     sequoia_proc.simulate_altitude(to=60)
     for path in card.glob("*_0002_*"):
         path.unlink()
-    second = rasters_in(sequoia_proc.ndvi(card, calibration="none").output)
+    second = rasters_in(sequoia_proc.ndvi(card, calibration="none", force=True).output)
     assert len(second) == 2
     assert not second.items() & first.items()
     sequoia_proc.simulate_altitude(to=60)
@@ -198,10 +198,11 @@ def test_no_capture_is_in_two_flights_of_one_output(card):
     sequoia_proc.ndvi(card)
     for path in card.glob("*_000[12]_*"):
         path.unlink()
-    with pytest.raises(InputError, match="part of a longer flight"):
-        sequoia_proc.ndvi(shutil.copytree(card, "part"))
+    for part in (card, shutil.copytree(card, "part")):
+        with pytest.raises(InputError, match=r"2 capture.*not among these.*--force"):
+            sequoia_proc.ndvi(part)
     assert len(written()) == 3
-    sequoia_proc.ndvi(card)
+    sequoia_proc.ndvi(card, force=True)
     assert [path.parent for path in written()] == [FLIGHT]
 
 
@@ -217,12 +218,11 @@ def test_results_never_go_among_the_raw_frames(card):
 
 
 def test_later_steps_follow_a_flight_that_is_renamed(card):
-    for name in ("ndvi/first", "ndvi/second"):
-        shutil.rmtree("ndvi", ignore_errors=True)
-        sequoia_proc.ndvi(card, height=np.float32(30)).flights[0].folder.rename(name)
+    folder = sequoia_proc.ndvi(card, height=np.float32(30)).flights[0].folder
+    for name, black_level in (("ndvi/first", "frame"), ("ndvi/second", "sensor-model")):
+        folder = folder.rename(name)
+        assert sequoia_proc.ndvi(card, black_level=black_level).flights[0].folder == folder
         sequoia_proc.simulate_altitude(to=np.array([60]))
         sequoia_proc.mosaic(resolution=0.2)
-        for path in [*card.glob("*.TIF")]:
-            path.rename(path.with_name(f"n{path.name}"))
     assert {path.parent.name for path in written("ndvi-60m")} == {"second"}
-    assert len(written("maps")) == 1
+    assert (len(written()), len(written("maps"))) == (3, 1)

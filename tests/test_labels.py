@@ -17,7 +17,7 @@ from classify.metrics import measure
 from classify.splits import make_split
 from classify.stages import Stages, bbch, stage_key, tidy
 from sequoia_proc import InputError
-from sequoia_proc.io.tables import parse_dates
+from sequoia_proc.io.dates import parse_dates
 
 CLEAN = "path,stage,plot,date\nwest/0.jpg,late,A,2024-08-22\neast/0.jpg,early,B,2024-07-03\n"
 

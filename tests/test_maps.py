@@ -91,7 +91,7 @@ def test_wrong_tags_water_and_glints(rough, run):
     edited(rough[1], spoil)
     output = run("mosaic", "--resolution", 0.12)
     assert "27 frames matched, 1 placed from GPS, 0 left out" in output
-    assert re.search(r"placed by their neighbours: \S+_0003, \S+_0005\.", output)
+    assert re.search(r"placed by their neighbours: \S+_0004, \S+_0006\.", output)
     assert "No sound GPS fix" in Path("maps/2024-07-09.html").read_text(encoding="utf-8")
     pixels = read_raster("maps/2024-07-09.tif").pixels[0]
     assert np.isfinite(pixels[150:-150, 150:-150]).all()
@@ -283,11 +283,16 @@ def test_a_changed_flight_replaces_its_map_and_a_users_own_map_counts(cloudy_ndv
     sequoia_proc.mosaic(resolution=0.2)
     for path in sorted(Path("ndvi").glob("*.tif"))[:3]:
         path.unlink()
-    sequoia_proc.mosaic(resolution=0.2)
+    with pytest.raises(OutputError, match="could not be made again"):
+        sequoia_proc.mosaic(resolution=0.2)
+    sequoia_proc.mosaic(resolution=0.2, force=True)
     assert [path.name for path in Path("maps").glob("*.tif")] == ["2024-07-09.tif"]
-    shutil.copy("maps/2024-07-09.tif", "maps/mine.tif")
+    write_foreign("maps/mine.tif", random_ndvi((9, 9)))
     write_plots(Path("p.geojson"), COARSE_SCENE.plot_corners())
     assert sequoia_proc.plots("maps", "p.geojson").maps == 2
+    shutil.copy("maps/2024-07-09.tif", "maps/copy.tif")
+    with pytest.raises(InputError, match="counted twice"):
+        sequoia_proc.plots("maps", "p.geojson")
 
 
 def test_untidy_outlines_and_a_scale_for_one_map_of_two():

@@ -114,14 +114,15 @@ def test_one_misleading_day_is_outvoted_and_a_new_year_starts_afresh():
 
 
 def test_the_default_recipe_is_scored_on_every_field_and_refitted_on_all(model):
-    assert {row["group"] for row in table(model / "predictions.csv")} == {"a", "b", "c"}
-    assert {row["set"] for row in table(model / "split.csv")} == {"train"}
+    assert {row["group"] for row in table(f"{model}-evaluation/predictions.csv")} == {"a", "b", "c"}
+    assert {row["set"] for row in table(f"{model}-evaluation/split.csv")} == {"train"}
     assert read_model_card(model).recipe == "robust"
 
 
 def test_strange_ground_is_unknown_and_the_summary_says_why(model):
     write_foreign(
-        "map.tif", np.hstack([ndvi_like("closed", (50, 50), 0), np.full((50, 150), -0.9, "f4")])
+        "map.tif",
+        np.hstack([ndvi_like("closed", (50, 50), 0), ndvi_like("bare", (50, 150), 0) / 4 - 0.9]),
     )
     result = classify.predict("map.tif", model=model)
     assert result.predictions["stage"].tolist() == ["closed"] + ["unknown"] * 3

@@ -65,7 +65,7 @@ def test_a_map_is_tiled_whole(layout):
         ("float32", 1, -10000, {"nodata": -10000}, {}),
         ("float32", 1, -9999, {}, {}),
         ("float64", 1, -1.7e308, {"nodata": -1.7e308}, {}),
-        ("int16", 10000, -32768, {"nodata": -32768}, {}),
+        ("int16", 10000, -32768, {"nodata": -32768}, {"scale": 1e-4}),
         ("int16", 1000, 32767, {"nodata": 32767, "scales": [0.001]}, {}),
         ("int16", 1000, 5555, {}, {"scale": 0.001, "nodata": 5555}),
     ],
@@ -96,7 +96,7 @@ def test_masks_polygons_and_boundaries():
     mask = np.full((50, 100), 255, np.uint8)
     mask[:, 30:32] = 0
     cv2.imwrite("mask.png", mask)
-    write_foreign("mask.tif", cv2.resize(mask, (200, 100), interpolation=cv2.INTER_NEAREST))
+    write_foreign("mask.tif", cv2.resize(mask, (200, 100), interpolation=cv2.INTER_NEAREST), [""])
     write_outlines("field.geojson", [(9, -11, 21, 1)])
     for option, columns in (
         ({"mask": "mask.png"}, {"0", "2", "3"}),

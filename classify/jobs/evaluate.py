@@ -20,7 +20,15 @@ from classify.jobs.preparing import (
 )
 from classify.labels import require_column, selected
 from classify.metrics import Metrics, measure
-from classify.model import DEFAULT_MODEL, SPLIT_NAME, ModelCard, answers_of, open_model, require_fit
+from classify.model import (
+    DEFAULT_MODEL,
+    SPLIT_NAME,
+    ModelCard,
+    answers_of,
+    evaluation_folder,
+    open_model,
+    require_fit,
+)
 from classify.samples import Samples
 from classify.splits import group_names, image_keys
 from classify.stages import Stages, bbch
@@ -29,7 +37,8 @@ from sequoia_proc.constants import PathLike, Paths
 from sequoia_proc.errors import InputError
 from sequoia_proc.io.files import as_paths
 from sequoia_proc.io.tables import read_table
-from sequoia_proc.runs.records import locked, recorded, require_free
+from sequoia_proc.runs.locks import locked
+from sequoia_proc.runs.output import replacing, require_writable
 
 PRODUCT = "an evaluation"
 
@@ -52,7 +61,7 @@ def evaluate(
 ) -> EvaluationResult:
     """Score `model` on labelled data or, given `folds`, cross-validate the recipe."""
     settings, output = Settings(**options), Path(output)
-    require_free(output, PRODUCT, evaluation.FILES)
+    require_writable(output, PRODUCT, evaluation.FILES, settings.force)
     if folds is None:
         card = open_model(Path(model), as_paths(data)[0])
         stages = card.stages
@@ -70,8 +79,9 @@ def evaluate(
         else:
             smoothed, _ = cross_followed(held, column, stages)
         held = replace(held, answers=replace(held.answers, probabilities=smoothed))
-    with recorded(output, PRODUCT, evaluation.FILES, {"settings": vars(settings)}):
-        metrics = write_evaluation(output, title, held, stages, about | {"series": series})
+    details = {"settings": vars(settings)}
+    with replacing(output, PRODUCT, evaluation.FILES, details, force=settings.force) as out:
+        metrics = write_evaluation(out.staging, title, held, stages, about | {"series": series})
     shutil.rmtree(output / WORK_FOLDER, ignore_errors=True)
     return EvaluationResult(output, metrics, held.samples.left_out)
 
@@ -108,9 +118,11 @@ def _score_model(
 
 
 def _overlap(samples: Samples, groups: Array, folder: Path) -> str | None:
-    if not (folder / SPLIT_NAME).exists():
+    # Beside it, beside the folder of each crop's model, or within one of format version 1.
+    places = evaluation_folder(folder), evaluation_folder(folder.parent) / folder.name, folder
+    if not (path := next(filter(Path.exists, (place / SPLIT_NAME for place in places)), None)):
         return None
-    trained = [row for row in read_table(folder / SPLIT_NAME, "set").rows if row["set"] == "train"]
+    trained = [row for row in read_table(path, "set").rows if row["set"] == "train"]
     seen = image_keys(samples.table).isin({f"{row['flight']}/{row['capture']}" for row in trained})
     if seen.any():
         return f"{seen.mean():.0%} of these are named like images that the model was trained on"

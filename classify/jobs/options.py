@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypedDict, get_args
 
 from classify.choices import DEFAULT_RECIPE, IMAGENET_WEIGHTS, SEED, Network, RecipeName, SplitKind
-from sequoia_proc.constants import PathLike
+from sequoia_proc.constants import BandNames, PathLike
 from sequoia_proc.errors import InputError
 
 
@@ -22,6 +22,8 @@ class TrainingOptions(TypedDict, total=False):
     epochs: int | None
     weights: str
     seed: int
+    bands: BandNames
+    force: bool
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Settings:
     epochs: int | None = None
     weights: str = IMAGENET_WEIGHTS
     seed: int = SEED
+    bands: BandNames = None
+    force: bool = False
 
     def __post_init__(self) -> None:
         for name, choices in (("network", Network), ("recipe", RecipeName), ("split", SplitKind)):

@@ -24,15 +24,15 @@ from classify.pictures import draw_stages, staged_rasters, write_stage_map
 from classify.predictions import TABLE_NAME, prediction_table, summarised, write_frame
 from classify.samples import Samples
 from classify.zones import ZONE, ZONES_NAME, Zones
-from sequoia_proc.constants import PathLike
+from sequoia_proc.constants import BandNames, PathLike
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.io.outlines import read_boundaries
-from sequoia_proc.io.reading import open_raster
 from sequoia_proc.io.tables import column_name, read_table
 from sequoia_proc.runs.batch import run_batch
-from sequoia_proc.runs.records import Record, recorded, require_free
+from sequoia_proc.runs.output import replacing, require_writable
+from sequoia_proc.runs.records import Record, command_line
+from sequoia_proc.sources.finding import PREDICTIONS
 
-PRODUCT = "predictions"
 SUMMARY_NAME = "summary.csv"
 _NOTABLE_SHARE = 0.15
 
@@ -59,12 +59,14 @@ def predict(
     zones: PathLike | None = None,
     labels: PathLike | None = None,
     pictures: bool = True,
+    bands: BandNames = None,
+    force: bool = False,
 ) -> PredictResult:
     """Predict without PyTorch. `by` is `flight`, `folder` or a column, also of a labels table."""
     data, output = Path(data), Path(output)
-    require_free(output, PRODUCT, [TABLE_NAME, SUMMARY_NAME])
+    require_writable(output, PREDICTIONS, [TABLE_NAME, SUMMARY_NAME], force)
     outlines = read_boundaries(Path(zones)) if zones else None
-    folder, card, samples = model_and_samples(Path(model), data)
+    folder, card, samples = model_and_samples(Path(model), data, bands)
     if labels or series or zones or by not in ("flight", "folder"):
         samples = _with_table(samples, data, labels, [by, series or by])
     zoned = outlines and Zones.of(samples, outlines)
@@ -96,9 +98,9 @@ def predict(
         )
 
     def draw(stem: str) -> None:
-        layer = open_raster(rasters[stem].path, samples.decoding)
-        draw_stages(output / f"{stem}.jpg", layer, rasters[stem], card.look.side, card.stages)
-        write_stage_map(output / f"{stem}.tif", layer, rasters[stem], card.look.side, card.stages)
+        layer = samples.source_of(rasters[stem].first_row).layer
+        draw_stages(staging / f"{stem}.jpg", layer, rasters[stem], card.look.side, card.stages)
+        write_stage_map(staging / f"{stem}.tif", layer, rasters[stem], card.look.side, card.stages)
 
     details: Record = {
         "data": data.resolve(),
@@ -106,19 +108,25 @@ def predict(
         "stages": card.stages.names,
     }
     details["settings"] = {"by": by, "series": series, "zones": zones, "labels": labels}
-    with recorded(output, PRODUCT, [TABLE_NAME, SUMMARY_NAME, *names], details):
-        write_frame(output / TABLE_NAME, table)
-        write_frame(output / SUMMARY_NAME, summary)
+    words = ["classify", "predict", data, "-o", output]
+    options = details["settings"] | {"model": str(model), "bands": bands, "pictures": pictures}
+    command = command_line(words, options, predict.__kwdefaults__ or {})
+    names += [TABLE_NAME, SUMMARY_NAME]
+    with replacing(output, PREDICTIONS, names, details, samples.made_from, command, force) as out:
+        staging = out.staging
+        write_frame(staging / TABLE_NAME, table)
+        write_frame(staging / SUMMARY_NAME, summary)
         if zoned:
-            write_frame(output / ZONES_NAME, zoned.summary(table, card.stages, why))
+            write_frame(staging / ZONES_NAME, zoned.summary(table, card.stages, why))
         if series:
             followed_table, names_of = table[followed], samples.table[series][followed]
             entries = season.stage_entries(followed_table, names_of)
-            write_frame(output / season.ENTRIES_NAME, entries)
+            write_frame(staging / season.ENTRIES_NAME, entries)
             season.write_season_page(
-                output / season.PAGE_NAME, followed_table, names_of, entries, card.stages
+                staging / season.PAGE_NAME, followed_table, names_of, entries, card.stages
             )
         faults = [f for f in run_batch(draw, list(rasters), "Drawing") if isinstance(f, FrameError)]
+    notes += out.notes
     if faults:
         notes.append(f"{len(faults)} picture(s) could not be drawn. {faults[0]}")
     if folder == DEMO_MODEL:
@@ -126,14 +134,16 @@ def predict(
     return PredictResult(output, folder, table, summary, samples.left_out, notes)
 
 
-def model_and_samples(folder: Path, data: Path) -> tuple[Path, ModelCard, Samples]:
+def model_and_samples(
+    folder: Path, data: Path, bands: BandNames
+) -> tuple[Path, ModelCard, Samples]:
     """With no model at hand, synthetic data gets the demo's model and real data gets none."""
     if folder == Path(DEFAULT_MODEL) and not folder.exists():
-        samples = load(data, crop="full")
+        samples = load(data, crop="full", bands=bands)
         if is_synthetic(samples) and samples.look == (card := read_model_card(DEMO_MODEL)).look:
             return DEMO_MODEL, card, samples
     card = open_model(folder, data)
-    samples = load(data, card.look.patch_side, "full")
+    samples = load(data, card.look.patch_side, "full", bands)
     require_fit(card, samples, folder, data)
     return folder, card, samples
 

@@ -11,7 +11,7 @@ from classify.labels import labelled, require_column, selected, with_one_spellin
 from classify.loading import load
 from classify.model import Start
 from classify.recipes import default_network, recipe_for
-from classify.samples import Samples, joined
+from classify.samples import Samples, joined, named_apart
 from classify.splits import Split, make_split
 from classify.stages import Stages
 from sequoia_proc.constants import Paths
@@ -26,13 +26,17 @@ WORK_FOLDER = ".unfinished"
 
 def load_labelled(data: Paths, settings: Settings, side: int | None = None) -> Samples:
     table = Path(settings.labels) if settings.labels else None
-    parts = [labelled(load(path, side), path, table) for path in as_paths(data)]
+    paths = as_paths(data)
+    parts = [load(path, side, bands=settings.bands) for path in paths]
+    if table:  # one table for all, so a name in it must mean one flight among them all
+        parts = named_apart(parts)
+    parts = [labelled(part, path, table) for part, path in zip(parts, paths, strict=True)]
     return selected(united(parts), settings.where)
 
 
 def united(parts: list[Samples]) -> Samples:
     """Several sets as one, with one spelling for each stage and group."""
-    return with_one_spelling(joined(parts))
+    return with_one_spelling(joined(named_apart(parts)))
 
 
 def stages_of(samples: Samples, settings: Settings) -> Stages:

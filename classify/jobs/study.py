@@ -27,7 +27,7 @@ from sequoia_proc.constants import PathLike, Paths
 from sequoia_proc.errors import InputError
 from sequoia_proc.io.files import as_paths
 from sequoia_proc.report.page import write_page
-from sequoia_proc.runs.records import recorded, require_free
+from sequoia_proc.runs.output import replacing, require_writable
 
 PRODUCT = "a study"
 STUDY_NAME = "study.csv"
@@ -67,7 +67,7 @@ def altitude_study(
         raise InputError(f"--test-only {unknown[0]} is not one of the sets: {', '.join(sets)}.")
     if not (trained_sets := [name for name in sets if name not in test_only]):
         raise InputError("Every set is for testing only. Leave at least one to train on.")
-    require_free(output, PRODUCT, _FILES)
+    require_writable(output, PRODUCT, _FILES, settings.force)
     samples = united([_filled_in(name, paths, settings) for name, paths in sets.items()])
     stages = stages_of(samples, settings)
     trainer = replace(trainer_for(samples, stages, settings, output), work=output / ".cells")
@@ -113,12 +113,12 @@ def altitude_study(
     notes = notes_on(samples, stages, one_height=False)
     notes += [f"The scores are optimistic: {why}." for why in caveats if why]
     details = {"sets": sets, "settings": vars(settings), "seeds": seeds, "versions": versions()}
-    with recorded(output, PRODUCT, _FILES, details):
-        write_frame(output / STUDY_NAME, table)
-        write_frame(output / TABLE_NAME, predictions)
+    with replacing(output, PRODUCT, _FILES, details, force=settings.force) as out:
+        write_frame(out.staged(STUDY_NAME), table)
+        write_frame(out.staged(TABLE_NAME), predictions)
         cells = table.astype(object).where(table.notna(), None).to_dict("records")
         write_page(
-            output / PAGE_NAME,
+            out.staged(PAGE_NAME),
             "classify",
             "study.html",
             title="Altitude study",

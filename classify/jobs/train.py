@@ -33,6 +33,7 @@ from classify.model import (
     Graphs,
     ModelCard,
     Start,
+    evaluation_folder,
     is_synthetic,
     open_model,
     require_fit,
@@ -44,28 +45,34 @@ from classify.stages import Stages
 from sequoia_proc.constants import PathLike, Paths
 from sequoia_proc.errors import InputError, OutputError
 from sequoia_proc.io.files import whole_file, write_json, write_text
-from sequoia_proc.runs.records import locked, read_record, recorded, require_free, withdraw
+from sequoia_proc.runs.locks import locked
+from sequoia_proc.runs.output import open_output, replacing, require_writable
+from sequoia_proc.runs.records import read_record
 
 PRODUCT = "a model"
 _FILES = (
-    *evaluation.FILES,
-    SPLIT_NAME,
+    *evaluation.SHARED_FILES,
     WEIGHTS_NAME,
     GRAPH_NAME,
     QUICK_GRAPH_NAME,
     FAMILIARITY_NAME,
     CARD_NAME,
 )
+_EVALUATION, _EVALUATION_FILES = "a model's evaluation", (*evaluation.FILES, SPLIT_NAME)
 
 
 @dataclass(frozen=True)
 class TrainResult:
-    """`models` gives the metrics of each model's folder; there is one for each crop."""
+    """`models` gives the metrics of each model's folder; there is one for each crop.
+
+    `evaluation` is the folder beside them that names each sample.
+    """
 
     samples: int
     device: str
     models: dict[Path, Metrics]
     left_out: Sequence[str]
+    evaluation: Path
 
 
 def train(
@@ -78,7 +85,8 @@ def train(
 ) -> TrainResult:
     """Train on patches or photos. An interrupted run goes on when it is started again."""
     settings, output = Settings(**options), Path(output)
-    _require_replaceable(output, overwrite)
+    overwrite, beside = overwrite or settings.force, evaluation_folder(output)
+    _require_replaceable(output, beside, overwrite, settings.force)
     start = Start(Path(from_model), open_model(Path(from_model), "DATA")) if from_model else None
     samples = load_labelled(data, settings, start.card.look.patch_side if start else None)
     from classify.learning.loop import best_device
@@ -102,15 +110,17 @@ def train(
     resumed = any((folder / WORK_FOLDER).exists() for folder in plans)
     finished = {f: read_metrics(f) for f in plans if resumed and not overwrite and _has_model(f)}
     for folder in plans.keys() - finished.keys():
-        _require_replaceable(folder, overwrite)
+        _require_replaceable(folder, beside / folder.relative_to(output), overwrite, settings.force)
     with locked(output):
         models = {
-            f: finished.get(f) or _train_one(own, crop, f, settings, start)
+            f: finished.get(f)
+            or _train_one(own, crop, f, beside / f.relative_to(output), settings, start)
             for f, (own, crop) in plans.items()
         }
     if output not in plans and _has_model(output):  # `predict` would go on using that one
-        withdraw(output)
-    return TrainResult(len(samples), best_device().type, models, samples.left_out)
+        with open_output(output, PRODUCT, force=settings.force) as earlier:
+            earlier.withdraw()
+    return TrainResult(len(samples), best_device().type, models, samples.left_out, beside)
 
 
 def _has_model(folder: Path) -> bool:
@@ -122,12 +132,13 @@ def read_metrics(folder: Path) -> Metrics:
     return metrics
 
 
-def _require_replaceable(folder: Path, overwrite: bool) -> None:
+def _require_replaceable(folder: Path, beside: Path, overwrite: bool, force: bool) -> None:
     if _has_model(folder) and not overwrite:
         raise OutputError(
             f"{folder} holds a trained model. Choose another with -o, or use --overwrite."
         )
-    require_free(folder, PRODUCT, _FILES)
+    require_writable(folder, PRODUCT, _FILES, force)
+    require_writable(beside, _EVALUATION, _EVALUATION_FILES, force)
 
 
 def _stages(samples: Samples, settings: Settings, start: Start | None) -> tuple[Samples, Stages]:
@@ -146,7 +157,12 @@ def _stages(samples: Samples, settings: Settings, start: Start | None) -> tuple[
 
 
 def _train_one(
-    samples: Samples, crop: str | None, folder: Path, settings: Settings, start: Start | None
+    samples: Samples,
+    crop: str | None,
+    folder: Path,
+    beside: Path,
+    settings: Settings,
+    start: Start | None,
 ) -> Metrics:
     from classify.learning.export import export
     from classify.learning.networks import channels
@@ -196,16 +212,19 @@ def _train_one(
             "versions": evaluation.versions(),
         },
     )
-    with recorded(
-        folder, PRODUCT, _FILES, {"settings": vars(settings), "from_model": start and start.folder}
+    details = {"settings": vars(settings), "from_model": start and start.folder}
+    with (
+        replacing(folder, PRODUCT, _FILES, {}, force=settings.force) as model,
+        replacing(beside, _EVALUATION, _EVALUATION_FILES, details, force=settings.force) as scores,
     ):
+        title = f"Model {folder.name}"
         metrics = write_evaluation(
-            folder, f"Model {folder.name}", fitted.held, stages, about, fitted.history
+            scores.staging, title, fitted.held, stages, about, fitted.history, model.staging
         )
-        _write_split(folder / SPLIT_NAME, samples, split, fitted)
-        _write_network(folder, fitted, graphs)
-        write_text(folder / FAMILIARITY_NAME, json.dumps(known.to_json()))
-        write_json(folder / CARD_NAME, card.to_json())
+        _write_split(scores.staged(SPLIT_NAME), samples, split, fitted)
+        _write_network(model.staging, fitted, graphs)
+        write_text(model.staged(FAMILIARITY_NAME), json.dumps(known.to_json()))
+        write_json(model.staged(CARD_NAME), card.to_json())
     trainer.tidy_up()
     return metrics
 

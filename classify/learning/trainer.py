@@ -2,7 +2,6 @@
 
 import shutil
 from dataclasses import dataclass, field
-from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +22,7 @@ from classify.samples import Samples
 from classify.stages import Stages
 from sequoia_proc.arrays import Array
 from sequoia_proc.io.files import whole_file
+from sequoia_proc.runs.fingerprints import fingerprint, step_key
 
 _PIXELS_FINGERPRINTED = 64
 _MOST_SIGNATURES = 3000
@@ -111,15 +111,13 @@ class Trainer:
         return model
 
     def _file(self, suffix: str, seed: int, *sets: Samples) -> Path:
-        start = self.start and (self.start.folder / WEIGHTS_NAME).stat().st_mtime_ns
-        digest = sha256(
-            ascii((self.network, self.recipe, self.stages, self.weights, start, seed)).encode()
-        )
+        start = self.start and fingerprint(self.start.folder / WEIGHTS_NAME).digest
+        causes: list[object] = [self.network, self.recipe, self.stages, self.weights, start, seed]
         for samples in sets:
-            rows = samples.table[["path", "top", "left", "stage"]]
-            digest.update(pd.util.hash_pandas_object(rows).to_numpy().tobytes())
-            digest.update(samples.pixels(samples.spread(_PIXELS_FINGERPRINTED)).tobytes())
-        return self.work / (digest.hexdigest()[:24] + suffix)
+            rows = pd.util.hash_pandas_object(samples.table[["path", "top", "left", "stage"]])
+            pixels = samples.pixels(samples.spread(_PIXELS_FINGERPRINTED))
+            causes += [rows.to_numpy(), pixels.sum((2, 3), float)]
+        return self.work / (step_key(*causes) + suffix)
 
 
 def familiarity(

@@ -8,7 +8,8 @@ import sequoia_proc
 from sequoia_proc.cli.flights import describe_run
 from sequoia_proc.cli.maps import describe_maps, describe_plots
 from sequoia_proc.cli.rasters import describe_tiles
-from sequoia_proc.cli.shell import finish, output_option, quoted
+from sequoia_proc.cli.shell import finish, output_option
+from sequoia_proc.io.files import quoted
 
 
 @click.command()

@@ -14,10 +14,10 @@ from sequoia_proc.cli.shell import (
     counted,
     finish,
     output_option,
-    quoted,
 )
 from sequoia_proc.constants import BlackLevel, CalibrationMode
 from sequoia_proc.indices import INDICES
+from sequoia_proc.io.files import quoted
 from sequoia_proc.pipeline.options import Settings
 
 if TYPE_CHECKING:

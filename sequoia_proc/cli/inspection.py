@@ -9,7 +9,8 @@ import click
 
 import sequoia_proc
 from sequoia_proc.cli.flights import calibration_options, flights_argument, height_line
-from sequoia_proc.cli.shell import counted, finish, quoted
+from sequoia_proc.cli.shell import counted, finish
+from sequoia_proc.io.files import quoted
 
 
 @click.command()

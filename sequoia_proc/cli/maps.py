@@ -9,15 +9,17 @@ import sequoia_proc
 from sequoia_proc.cli.rasters import decoding_options, source_argument
 from sequoia_proc.cli.shell import (
     PATH,
+    bands_option,
     batch_options,
     compress_option,
     counted,
     finish,
+    force_option,
     output_option,
-    quoted,
     workers_option,
 )
 from sequoia_proc.constants import NDVI_COVER
+from sequoia_proc.io.files import quoted
 
 if TYPE_CHECKING:
     from sequoia_proc.jobs.mosaic import MosaicResult
@@ -58,7 +60,9 @@ def mosaic(source: Path, output: Path, **options: Any) -> None:
     show_default=f"{NDVI_COVER} for NDVI",
     help="Greater values count as vegetation.",
 )
+@bands_option
 @decoding_options
+@force_option
 @workers_option
 def plots(maps: tuple[Path, ...], boundaries: Path, output: Path, **options: Any) -> None:
     """Measure each plot on one or more maps.

@@ -9,14 +9,15 @@ import sequoia_proc
 from sequoia_proc import constants
 from sequoia_proc.cli.shell import (
     PATH,
+    bands_option,
     batch_options,
     combined,
     compress_option,
     counted,
     finish,
     output_option,
-    quoted,
 )
+from sequoia_proc.io.files import quoted
 
 if TYPE_CHECKING:
     from sequoia_proc.jobs.tile import TileResult
@@ -46,7 +47,11 @@ decoding_options = combined(
     help="bilinear resizes, as the rice study did. optical models a higher camera.",
 )
 @click.option("--keep-size", is_flag=True, help="Scale back up to the source's size.")
-@click.option("--bands", type=PATH, help="For optical: the stacks that the index was made from.")
+@click.option(
+    "--bands",
+    metavar="NAME,...|FOLDER",
+    help="What other programs' rasters hold. For optical, also the stacks behind an index.",
+)
 @click.option("--index", metavar="NAME", help="From band stacks, write this index.")
 @click.option(
     "--blur",
@@ -108,6 +113,7 @@ def simulate_altitude(source: Path, output: Path | None, **options: Any) -> None
 @click.option("--sample", metavar="N", type=POSITIVE, help="Take N frames of each flight.")
 @click.option("--seed", type=int, default=0, help="For --sample.")
 @click.option("--files", is_flag=True, help="Also write one TIFF per patch.")
+@bands_option
 @decoding_options
 @batch_options
 def tile(source: Path, output: Path | None, **options: Any) -> None:
@@ -119,7 +125,7 @@ def tile(source: Path, output: Path | None, **options: Any) -> None:
     """
     result = sequoia_proc.tile(source, output, **options)
     describe_tiles(result)
-    finish(f"classify train {quoted(result.output)}", left_out=result.left_out)
+    finish(f"classify train {quoted(result.output)}", result.notes, result.left_out)
 
 
 def describe_tiles(result: TileResult) -> None:

@@ -2,9 +2,6 @@
 
 import io
 import logging
-import os
-import shlex
-import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -79,10 +76,17 @@ def output_option(default: str | None, described: str | None = None) -> Decorato
 compress_option = click.option(
     "--compress", is_flag=True, help="A fifth smaller, and several times slower."
 )
+bands_option = click.option(
+    "--bands", metavar="NAME,...", help="For other programs' rasters: what they hold, such as ndvi."
+)
+force_option = click.option(
+    "--force", is_flag=True, help="Also replace what you have changed, or cannot make again."
+)
 workers_option = click.option(
     "--workers", type=click.IntRange(min=1), show_default="all cores", help="Images at a time."
 )
 batch_options = combined(
+    force_option,
     workers_option,
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead."),
 )
@@ -90,11 +94,6 @@ batch_options = combined(
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def quoted(path: object) -> str:
-    """A path as it must be typed in this system's shell."""
-    return subprocess.list2cmdline([str(path)]) if os.name == "nt" else shlex.quote(str(path))
 
 
 def finish(next_step: str | None, notes: Sequence[str] = (), left_out: Sequence[str] = ()) -> None:

@@ -2,22 +2,28 @@
 
 import json
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import shapely
 
 from sequoia_proc.arrays import Array
+from sequoia_proc.constants import NDVI_COVER
 from sequoia_proc.geometry.attitude import through
 from sequoia_proc.indices import INDICES, compute_index
-from sequoia_proc.io.raster import Georeference, Layer, Window, windows
+from sequoia_proc.io.outlines import Boundaries
+from sequoia_proc.io.raster import Georeference, Layer, Window, size_of, windows
 from sequoia_proc.mapping.masks import inside_shapes
+from sequoia_proc.runs.batch import run_whole
+from sequoia_proc.sources.opening import Opened
 
 type Row = dict[str, Any]
 VALUE_COLUMNS = ("mean", "median", "std", "p10", "p90", "cover")
 _STEP = (1024, 2048)
+_MOST_HELD = 12_000_000
 _MOST_RANKED = 20_000_000  # of a larger plot's pixels, an even sample gives the percentiles
 
 
@@ -34,14 +40,19 @@ class Outline:
         a, b, _, d, e, _ = self.place.transform
         return float(self.shape.area / abs(a * e - b * d))
 
-    def values(self) -> Iterator[Array]:
-        """(band, pixel), a part at a time."""
-        to_pixels = np.linalg.inv(self.place.matrix)
-        points = through(to_pixels, shapely.get_coordinates(self.shape))
+    @cached_property
+    def window(self) -> Window:
+        """The part of the map around it, which is empty if it lies beside the map."""
+        points = through(np.linalg.inv(self.place.matrix), shapely.get_coordinates(self.shape))
         size = self.layer.shape[::-1]
         left, top = np.floor(points.min(0)).clip(0, size).astype(int).tolist()
         right, bottom = np.ceil(points.max(0)).clip(0, size).astype(int).tolist()
-        for rows, columns in windows((bottom - top, right - left), _STEP):
+        return slice(top, bottom), slice(left, right)
+
+    def values(self) -> Iterator[Array]:
+        """(band, pixel), a part at a time."""
+        top, left = (part.start for part in self.window)
+        for rows, columns in windows(size_of(self.window), _STEP):
             window: Window = (
                 slice(top + rows.start, top + rows.stop),
                 slice(left + columns.start, left + columns.stop),
@@ -84,30 +95,77 @@ class _Tally:
         }
 
 
-def band_rows(outline: Outline, cover_above: float | None, ndvi_cover: float) -> list[Row]:
+def measure_plots(
+    image: Opened, outlines: Boundaries, cover_above: float | None, workers: int | None
+) -> list[list[Row]]:
+    """The rows of each plot on a map. Raises `FrameError` if the map is damaged anywhere."""
+    layer, place = image.layer, image.layer.place
+    assert place
+    plots = [Outline(layer, place, s) for s in outlines.in_crs(place.crs, image.source.path)]
+
+    def rows_of(plot: Outline) -> list[Row]:
+        rows = [_stage_row(plot)] if layer.provenance.stages else _band_rows(plot, cover_above)
+        return [row | {"limits": ", ".join(layer.provenance.limits(row["band"]))} for row in rows]
+
+    def measure(group: list[Outline]) -> dict[Outline, list[Row]]:
+        held = layer.holding(_around(group)) if len(group) > 1 else layer
+        return {plot: rows_of(replace(plot, layer=held)) for plot in group}
+
+    groups = _sharing_rows(plots) if layer.striped else [[plot] for plot in plots]
+    measured = run_whole(measure, groups, image.source.path.stem, workers)
+    by_plot = {plot: rows for group in measured for plot, rows in group.items()}
+    return [by_plot[plot] for plot in plots]
+
+
+def _sharing_rows(plots: Sequence[Outline]) -> list[list[Outline]]:
+    """Plots to read at once, since each read of a striped file unpacks its rows from end to end."""
+    groups: list[list[Outline]] = []
+    around = plots[0].window
+    height = max(1, int(np.median([size_of(plot.window)[0] for plot in plots])))
+    for plot in sorted(plots, key=lambda p: (p.window[0].start // height, p.window[1].start)):
+        wider = _union(around, plot.window)
+        is_beside = plot.window[0].start <= around[0].stop and min(size_of(plot.window)) > 0
+        if groups and is_beside and math.prod(size_of(wider)) * len(plot.layer.bands) <= _MOST_HELD:
+            groups[-1].append(plot)
+            around = wider
+        else:
+            groups.append([plot])
+            around = plot.window
+    return groups
+
+
+def _union(first: Window, second: Window) -> Window:
+    rows, columns = (
+        slice(min(a.start, b.start), max(a.stop, b.stop))
+        for a, b in zip(first, second, strict=True)
+    )
+    return rows, columns
+
+
+def _around(plots: Sequence[Outline]) -> Window:
+    return reduce(_union, (plot.window for plot in plots))
+
+
+def _band_rows(outline: Outline, cover_above: float | None) -> list[Row]:
     """A row for each band, and for the NDVI of a stack that has its bands."""
     bands = outline.layer.bands
     derived = ("ndvi",) if set(INDICES["ndvi"].bands) <= set(bands) and "ndvi" not in bands else ()
     thresholds = {band: cover_above if len(bands) == 1 else None for band in bands}
     if "ndvi" in (*bands, *derived):
-        thresholds["ndvi"] = ndvi_cover if cover_above is None else cover_above
+        thresholds["ndvi"] = NDVI_COVER if cover_above is None else cover_above
     step = 1 + int(min(outline.pixels, math.prod(outline.layer.shape)) * len(bands) // _MOST_RANKED)
     tallies, on_map = {band: _Tally(step, own) for band, own in thresholds.items()}, 0
     for values in outline.values():
         named = dict(zip(bands, values, strict=True))
-        named |= {
-            name: compute_index(name, {b: v[None] for b, v in named.items()})[0] for name in derived
-        }
+        named |= {name: compute_index(name, named) for name in derived}
         on_map += values.shape[1]
         for band, tally in tallies.items():
             tally.add(named[band])
     rows = [{"band": band, **tally.row()} for band, tally in tallies.items()]
-    if bands == ("ndvi",) and abs(rows[0].get("median", 0)) > 1:  # a height model, say
-        rows[0] |= {"band": "band1", "cover": None}
     return [row | {"valid_share": outline.valid_share(row["pixels"], on_map)} for row in rows]
 
 
-def stage_row(outline: Outline) -> Row:
+def _stage_row(outline: Outline) -> Row:
     """From a stage map: the stage that most of the plot's patches have."""
     names = ["unknown", *json.loads(outline.layer.provenance.stages or "[]")]
     numbers, confidence = np.hstack([np.empty((2, 0)), *outline.values()])

@@ -75,14 +75,14 @@ def spread_sample(captures: Sequence[Capture], count: int) -> list[Capture]:
     return [captures[place] for place in sorted(places)]
 
 
-def find_frames(sources: Paths) -> list[Path]:
-    """Every TIFF in these folders, at any depth, once."""
+def find_frames(sources: Paths, suffixes: Sequence[str] = TIFF_SUFFIXES) -> list[Path]:
+    """Every file with one of these suffixes in these folders, at any depth, once."""
     found: dict[Path, None] = {}
     for source in as_paths(sources):
         if not source.exists():
             raise InputError(f"{source} does not exist. Give the folder that holds the frames.")
         root = source.resolve()
-        found.update(dict.fromkeys(visible_files(root, TIFF_SUFFIXES) if root.is_dir() else [root]))
+        found.update(dict.fromkeys(visible_files(root, suffixes) if root.is_dir() else [root]))
     return list(found)
 
 
@@ -106,6 +106,12 @@ def read_card(files: Sequence[Path], panels: Sequence[Path] = ()) -> Card:
     notes = []
     if skipped := sorted({str(e) for e in faults.values() if isinstance(e, OtherBandError)}):
         notes.append(f"These bands are not processed and were skipped: {', '.join(skipped)}.")
+    if processed := [
+        p for p, e in faults.items() if isinstance(e, NotRawError) and p in in_sources
+    ]:
+        notes.append(
+            f"{len(processed):,} processed raster(s), such as {processed[0]}, were skipped."
+        )
     if copies:
         notes.append(f"{copies} files are second copies of other files and were used once.")
     return Card(_named_apart(captures), unreadable, notes)

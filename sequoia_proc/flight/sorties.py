@@ -1,19 +1,18 @@
 """Captures into outings, which share their panels, and outings into flights."""
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cached_property
 
 from sequoia_proc.cameras.frame import Camera
 from sequoia_proc.constants import BANDS
 from sequoia_proc.flight import clock
 from sequoia_proc.flight.height import Height, ground_altitude, legs
 from sequoia_proc.flight.scan import Capture
-
-# All that `Flight.names` gives.
-FLIGHT_NAME = re.compile(r"(\d{4}-\d\d-\d\d|undated)(_\d{4})?(_\d+m|_leg\d+)?(-\d+)?")
+from sequoia_proc.io.flight_names import names_of
+from sequoia_proc.runs.fingerprints import digest_of
 
 
 @dataclass(frozen=True)
@@ -61,22 +60,23 @@ class Flight:
             bad_fixes=(*self.bad_fixes, *(c.name for c in self.captures if c in unplaced)),
         )
 
-    def names(self) -> Iterator[str]:
-        """Names for its folder, plainest first, for as long as others have taken them."""
+    @cached_property
+    def id(self) -> str:
+        """The same whatever the folder or the order of runs; see `io.flight_names`."""
         first = self.captures[0]
-        day = (
-            (next((c for c in self.captures if c.position), first)).day.isoformat()
-            if clock.is_set(first)
-            else "undated"
-        )
+        placed = next((capture for capture in self.captures if capture.position), first)
+        day = placed.day.isoformat() if clock.is_set(first) else "undated"
         level = "" if self.leg is None else f"_leg{self.leg}"
         if level and self.height:
             step = 5 if self.height.metres > 20 else 1
             level = f"_{step * round(self.height.metres / step)}m"
-        yield day + level
-        timed = f"{day}_{first.time:%H%M}{level}"
-        yield timed
-        yield from (f"{timed}-{number}" for number in range(2, 100_000))
+        digest = digest_of(self.camera.serial, sorted(capture.id for capture in self.captures))
+        return f"{day}_{first.time:%H%M}{level}-{digest[:8]}"
+
+    @property
+    def name(self) -> str:
+        """Its date, with its height if it is a leg."""
+        return names_of(self.id)[0]
 
 
 def outings(captures: Sequence[Capture]) -> list[list[Capture]]:

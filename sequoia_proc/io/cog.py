@@ -10,6 +10,11 @@ from sequoia_proc.io.raster import Layer, Raster, Window
 from sequoia_proc.io.writing import write_map
 
 
+def cog_size(layer: Layer) -> int:
+    """The most bytes that `write_cog` takes: a plain copy, the map, and its overviews twice."""
+    return int(4 * len(layer.bands) * layer.shape[0] * layer.shape[1] * (2 + 2 / 3))
+
+
 def write_cog(
     path: Path, layer: Layer, pieces: Iterable[tuple[Window, Array]], side: int, compress: bool
 ) -> Raster:

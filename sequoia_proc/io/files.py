@@ -5,6 +5,8 @@ import io
 import json
 import os
 import re
+import shlex
+import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,17 +18,46 @@ from sequoia_proc.errors import InputError, OutputError
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 FORMULA_GUARD = r"^'(?=[=+@-])"  # what reading a table takes off again
-PARTIAL = ".partial"
 TIFF_SUFFIXES = (".tif", ".tiff")
 PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png")
+OTHER_IMAGE_SUFFIXES = (
+    *(".heic", ".heif", ".avif", ".webp", ".jxl", ".jp2", ".jfif", ".bmp", ".gif", ".dng"),
+    *(".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".raw", ".img", ".ecw", ".vrt"),
+)
+IMAGE_SUFFIXES = TIFF_SUFFIXES + PHOTO_SUFFIXES + OTHER_IMAGE_SUFFIXES
 LABELS_NAME = "labels.csv"
 SIMULATED_SUFFIX = r"-[\d.]+m(-optical)?"
+# From the start of one to the start of the next.
+_PATH_START = r"""(?<![^\s'"(])(?:[A-Za-z]:)?[/\\]"""
+_ABSOLUTE_PATH = re.compile(f"{_PATH_START}(?:(?!{_PATH_START}).){{0,4000}}")
 _SYSTEM_FOLDERS = ("$recycle.bin", "system volume information", "lost+found", "__macosx")
 
 
 def as_paths(paths: Paths) -> list[Path]:
     """One path or several, as a list."""
     return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(p) for p in paths]
+
+
+def quoted(path: object) -> str:
+    """A path as it must be typed in this system's shell."""
+    return subprocess.list2cmdline([str(path)]) if os.name == "nt" else shlex.quote(str(path))
+
+
+def without_folders(text: str) -> str:
+    """A message for others to read: its absolute paths lose the folders above their last part."""
+
+    def shortened(found: re.Match[str]) -> str:
+        # Only the file system can tell where a path with spaces in it ends.
+        ends = [separator.end() for separator in re.finditer(r"[/\\]", found[0])]
+        folders = [end for end in ends[1:] if os.path.isdir(found[0][:end])]  # noqa: PTH112
+        return found[0][max(folders, default=0) :]
+
+    return _ABSOLUTE_PATH.sub(shortened, text)
+
+
+def significant(value: float, digits: int = 7) -> float:
+    """Rounded for a table. Seven figures are what a float32 pixel holds."""
+    return float(f"{value:.{digits}g}")
 
 
 def file_name(text: str) -> str:
@@ -79,7 +110,7 @@ def writing_to(path: Path) -> Iterator[None]:
 @contextmanager
 def scratch_file(path: Path) -> Iterator[Path]:
     """Yield a hidden path beside `path`, for the block only."""
-    partial = path.with_name(f".{uuid4().hex}{PARTIAL}")
+    partial = path.with_name(f".{uuid4().hex}.partial")
     with writing_to(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

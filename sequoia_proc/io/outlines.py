@@ -2,24 +2,33 @@
 
 import math
 import re
+import shutil
 import warnings
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from glob import escape
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+from charset_normalizer import from_bytes
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.errors import InputError
-from sequoia_proc.io.crs import WGS84, reprojected
+from sequoia_proc.errors import FrameError, InputError
+from sequoia_proc.io.crs import WGS84, reprojected, unknown_datum
+from sequoia_proc.io.files import significant, visible_files
 
 # Only formats that hold their own data: GDAL also opens ones that point to other files or hosts.
 _SUFFIXES = (".geojson", ".json", ".gpkg", ".shp", ".kml", ".kmz", ".zip")
 _POINTS_ELSEWHERE = re.compile(rb"<OGR(VRT|WFS)DataSource|gdal_streamed_alg", re.IGNORECASE)
 MAX_BYTES = 200_000_000
 LAYER = "layer"
+_NO_CODE_PAGE = (b"\0", b"W")  # what programs put in a .dbf's header, whatever they write
+_DBF = ["utf_8", "cp1252"]
 _KML_STYLES = ("tessellate", "extrude", "visibility", "altitudeMode", "drawOrder")
 _NAMES = ("plot|zone", "(plot|zone)[ _-]?(id|name|no|nr|number)", "name", "id", "label|code|field")
 
@@ -35,20 +44,36 @@ class Boundaries:
     notes: Sequence[str] = ()
 
     def names(self) -> list[str]:
-        """From an attribute that tells all the outlines apart, or else their numbers."""
-        columns = dict.fromkeys(name for own in self.attributes for name in own)
+        """From the attribute that names the outlines, or else their numbers.
+
+        A name that several share gets a count, as in `4 (1)` and `4 (2)`.
+        """
+        columns = dict.fromkeys(name for row in self.attributes for name in row)
         ranked = [c for wanted in _NAMES for c in columns if re.fullmatch(wanted, c, re.IGNORECASE)]
-        numbers = [str(number) for number in range(1, len(self.shapes) + 1)]
-        for column in ranked:
-            values = [_text(own.get(column)) for own in self.attributes]
-            names = [value or f"no. {n}" for value, n in zip(values, numbers, strict=True)]
-            layered = [
-                f"{own.get(LAYER)} {name}" for own, name in zip(self.attributes, names, strict=True)
-            ]
-            for apart in (names, layered) if 2 * sum(map(bool, values)) >= len(values) else ():
-                if len(set(apart)) == len(apart):
-                    return apart
-        return numbers
+        named = {column: names for column in ranked if (names := self._names_in(column))}
+        # Any other name gives way to a later one that is unique. A plot's own number never does.
+        chosen = next(
+            (
+                names
+                for column, names in named.items()
+                if len(set(names)) == len(names) or re.match(_NAMES[0], column, re.IGNORECASE)
+            ),
+            next(iter(named.values()), [str(n) for n in range(1, len(self.shapes) + 1)]),
+        )
+        totals, so_far = Counter(chosen), Counter[str]()
+        for index, name in enumerate(chosen):
+            so_far[name] += 1
+            chosen[index] = f"{name} ({so_far[name]})" if totals[name] > 1 else name
+        return chosen
+
+    def _names_in(self, column: str) -> list[str]:
+        """Empty if most outlines have none. The layer goes in front where that tells them apart."""
+        values = [_text(row.get(column)) for row in self.attributes]
+        if 2 * sum(map(bool, values)) < len(values):
+            return []
+        names = [value or f"no. {number}" for number, value in enumerate(values, 1)]
+        layered = [f"{row.get(LAYER)} {n}" for row, n in zip(self.attributes, names, strict=True)]
+        return layered if len(set(layered)) > len(set(names)) else names
 
     def table(self, kind: str, taken: Sequence[str]) -> dict[str, dict[str, Any]]:
         """Each outline's attributes by its name. Those called as one of `taken` get a prefix."""
@@ -66,22 +91,36 @@ class Boundaries:
     def areas_m2(self) -> list[float]:
         import shapely
 
-        longitude, latitude = shapely.get_coordinates(self.in_crs(WGS84))[0]
-        areas = shapely.area(self.in_crs(f"+proj=laea +lon_0={longitude} +lat_0={latitude}"))
-        return list(areas.round(2).tolist())
+        in_degrees = self._moved(WGS84)
+        longitude, latitude = shapely.get_coordinates(in_degrees)[0]
+        equal_area = f"+proj=laea +lon_0={longitude} +lat_0={latitude} +datum=WGS84"
+        areas = shapely.area(replace(self, shapes=in_degrees, crs=WGS84)._moved(equal_area))
+        return [significant(area, 6) for area in areas.tolist()]
 
-    def in_crs(self, crs: str) -> Array:
-        import shapely
-
-        try:
-            return np.asarray(
-                shapely.transform(self.shapes, lambda xy: reprojected(xy, self.crs, crs))
+    def in_crs(self, crs: str, of: object = "the images") -> Array:
+        """The shapes in the coordinate system `of` some file. Raises `FrameError` if that one
+        cannot be tied to theirs, and `InputError` if theirs is at fault."""
+        if unknown := unknown_datum(self.crs, crs):
+            culprit, error = (of, FrameError) if unknown == crs else (self.path, InputError)
+            raise error(
+                f"{culprit} has a coordinate system with no known datum, so outlines could land "
+                "hundreds of metres off. Assign its EPSG code in a GIS, or give the outlines and "
+                "the map the very same system."
             )
-        except Exception as error:  # GDAL's error types are private
-            raise InputError(
-                f"{self.path}: its coordinates do not fit its coordinate system. Set the right one "
-                "in a GIS and save it again; GeoJSON is longitude first, then latitude."
-            ) from error
+        return self._moved(crs)
+
+    def _moved(self, crs: str) -> Array:
+        import shapely
+        from pyproj.exceptions import ProjError
+
+        with suppress(ProjError):
+            moved = reprojected(shapely.get_coordinates(self.shapes), self.crs, crs)
+            if np.isfinite(moved).all():
+                return np.asarray(shapely.set_coordinates(self.shapes.copy(), moved))
+        raise InputError(
+            f"{self.path}: its coordinates do not fit its coordinate system. Set the right one "
+            "in a GIS and save it again; GeoJSON is longitude first, then latitude."
+        )
 
 
 def _text(value: object) -> str:
@@ -94,15 +133,49 @@ def _cell(value: object) -> object:
     return ", ".join(map(str, value)) if isinstance(value, np.ndarray | list) else value
 
 
-def _datasets(path: Path) -> list[str]:
-    """A zipped Shapefile is often a zipped folder."""
-    if path.suffix.lower() != ".zip":
-        return [str(path.absolute())]
-    with ZipFile(path) as archive:
-        names = [n for n in archive.namelist() if n.lower().endswith(".shp") and "/._" not in n]
-    if not names:
-        raise InputError(f"{path} holds no Shapefile. Unzip it, and name the file of outlines.")
-    return [f"/vsizip/{path.absolute().as_posix()}/{name}" for name in names]
+def _plain_copies(path: Path, scratch: Path) -> list[Path]:
+    """The file, or an archive's Shapefiles, under names in which GDAL finds no syntax of its
+    own."""
+    if path.suffix.lower() == ".zip":
+        with ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+                raise InputError(
+                    f"{path} holds over {MAX_BYTES // 10**6} MB. Zip only the outlines."
+                )
+            archive.extractall(scratch / "unzipped")
+        datasets = list(visible_files(scratch / "unzipped", [".shp"]))
+        if not datasets:
+            raise InputError(f"{path} holds no Shapefile. Unzip it, and name the file of outlines.")
+    else:
+        datasets = [path]
+    copies = []
+    for number, dataset in enumerate(datasets):
+        copy = scratch / str(number) / (dataset.stem.replace("!", "_") + dataset.suffix.lower())
+        copy.parent.mkdir()
+        is_shapefile = copy.suffix == ".shp"
+        for part in (
+            dataset.parent.glob(f"{escape(dataset.stem)}.???") if is_shapefile else [dataset]
+        ):
+            shutil.copyfile(part, copy.with_suffix(part.suffix.lower()))
+        if is_shapefile and not copy.with_suffix(".dbf").exists():
+            raise InputError(
+                f"{path} lacks its .dbf file, which holds the outlines' names. Copy that beside it."
+            )
+        copies.append(copy)
+    return copies
+
+
+def _read_options(dataset: Path) -> dict[str, Any]:
+    if dataset.suffix in (".geojson", ".json"):
+        return {"DATE_AS_STRING": "YES"}  # or a name such as 24-01-01 would be rewritten
+    if dataset.suffix == ".shp" and not dataset.with_suffix(".cpg").exists():
+        table = dataset.with_suffix(".dbf").read_bytes()
+        records = table[int.from_bytes(table[8:10], "little") :]
+        if table[29:30] in _NO_CODE_PAGE and (
+            text := from_bytes(records, cp_isolation=_DBF).best()
+        ):
+            return {"encoding": text.encoding.replace("_", "-")}
+    return {}
 
 
 def _require_plain_file(path: Path) -> None:
@@ -124,13 +197,16 @@ def read_boundaries(path: Path) -> Boundaries:
 
     _require_plain_file(path)
     try:
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # GDAL's remarks
+        with (
+            TemporaryDirectory() as scratch,
+            warnings.catch_warnings(action="ignore", category=RuntimeWarning),  # GDAL's remarks
+        ):
             read = [
-                (
-                    name,
-                    pyogrio.raw.read(dataset, layer=name, force_2d=True, datetime_as_string=True),
-                )
-                for dataset in _datasets(path)
+                (name, pyogrio.raw.read(dataset, layer=name, **options))
+                for dataset in _plain_copies(path, Path(scratch))
+                for options in [
+                    _read_options(dataset) | {"force_2d": True, "datetime_as_string": True}
+                ]
                 for name, kind in pyogrio.list_layers(dataset)
                 if kind
             ]

@@ -1,16 +1,27 @@
 """Pixels with their band names, provenance and place."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Self, get_args
 
 import numpy as np
 
 from sequoia_proc.arrays import Array
+from sequoia_proc.constants import BANDS
+from sequoia_proc.indices import INDICES
 
 FORMAT_VERSION = 1
 TAG_PREFIX = "SEQUOIA_PROC_"
+FORMAT_TAG = f"{TAG_PREFIX}FORMAT"
 RGB = ("r", "g", "b")  # a photo's channels, 0 to 1, as against the reflectance bands
+
+LIMITS = {
+    "uncalibrated": "The frames were not calibrated, so the values can be far off. Do not compare "
+    "them with any others.",
+    "relative": "Without a panel, this camera's levels are only relative. Ratio indices hold, but "
+    "reflectances do not.",
+    "simulated": "The images show a simulated height, not one that was flown.",
+}
 
 type Shape = tuple[int, int]
 type Window = tuple[slice, slice]
@@ -45,6 +56,17 @@ class Provenance:
     simulated_from_m: float | None = None
     shrink: float | None = None
     stages: str | None = None
+    flight_id: str | None = None
+
+    def limits(self, band: str) -> list[str]:
+        """What keeps the values of a band from being compared with any others, in a word each."""
+        needs_level = band in BANDS or (band in INDICES and not INDICES[band].ratio)
+        limits = {
+            "uncalibrated": self.scale == "uncalibrated",
+            "relative": self.scale == "relative" and needs_level,
+            "simulated": bool(self.simulated),
+        }
+        return [word for word, applies in limits.items() if applies]
 
     def to_tags(self) -> dict[str, str]:
         known = {name: value for name, value in vars(self).items() if value is not None}
@@ -104,7 +126,7 @@ class Layer:
     """A raster that is read a window at a time, since maps can be larger than memory.
 
     `read` returns float32 (band, row, column) with NaN for no data. A `striped` file stores
-    whole rows together.
+    whole rows together. `notes` say what was assumed in opening it.
     """
 
     shape: Shape
@@ -113,6 +135,7 @@ class Layer:
     provenance: Provenance = field(default_factory=Provenance)
     place: Georeference | None = None
     striped: bool = True
+    notes: Sequence[str] = ()
 
     @classmethod
     def of(cls, raster: Raster) -> Self:
@@ -133,8 +156,25 @@ class Layer:
             return self.place.pixel_m
         return known.height_m / known.focal_px if known.height_m and known.focal_px else None
 
+    def holding(self, window: Window) -> Layer:
+        """The same layer with one window in memory, for many small reads within it."""
+        pixels, starts = self.read(window), [part.start for part in window]
+
+        def read(inner: Window) -> Array:
+            rows, columns = (
+                slice(part.start - start, part.stop - start)
+                for part, start in zip(inner, starts, strict=True)
+            )
+            return pixels[:, rows, columns]
+
+        return replace(self, read=read)
+
     def load(self) -> Raster:
         return Raster(self.read(self.whole), self.bands, self.provenance)
+
+
+def size_of(window: Window) -> Shape:
+    return window[0].stop - window[0].start, window[1].stop - window[1].start
 
 
 def windows(shape: Shape, step: Shape) -> list[Window]:

@@ -1,18 +1,15 @@
-"""Tables as people save them: any separator, letter case, spacing, title rows and date spelling."""
+"""Tables as people save them: any separator, letter case, spacing and title rows."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
 from itertools import islice, product
 from pathlib import Path
 from unicodedata import normalize
 
 from charset_normalizer import from_bytes
-from dateutil import parser
 
 from sequoia_proc.errors import InputError
 from sequoia_proc.io.files import FORMULA_GUARD
@@ -21,7 +18,9 @@ MAX_BYTES = 100_000_000
 MAX_ROWS = 1_000_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # with more to choose from, short tables are misread
 _HEADER_WITHIN = 30
-_SPREADSHEET_DAY_ZERO = date(1899, 12, 30)
+_MISSING = re.compile(
+    r"|[-–—?./_]+|<?n[./]?[ad]\.?>?|nan|null|missing|#(n/?[avbd]|\w+[!?]|div/0!)", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,11 @@ class Table:
     columns: list[str]
     rows: list[dict[str, str]]
     lines: list[int]
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell says that there is no value, as people, R and spreadsheets say it."""
+    return bool(_MISSING.fullmatch(cell))
 
 
 def column_name(text: str) -> str:
@@ -101,55 +105,3 @@ def _separator(path: Path, text: str, required: Sequence[str]) -> str:
 def _cell(text: str) -> str:
     """Without stray spaces, or the apostrophe that keeps a spreadsheet from running it."""
     return re.sub(FORMULA_GUARD, "", normalize("NFC", text).strip(" \t\r\n\xa0\ufeff\u200b\0"))
-
-
-def parse_dates(texts: Iterable[str], source: str) -> dict[str, str]:
-    """Each spelling as YYYY-MM-DD. One column is day-first or month-first throughout."""
-    readings = {text: _readings(text, source) for text in set(texts) if text}
-    ways = [
-        found
-        for way in (0, 1)
-        if all((found := {text: both[way] for text, both in readings.items()}).values())
-    ]
-    if not ways:
-        raise InputError(
-            f"{source} mixes day-first and month-first dates. Write them as 2024-07-31."
-        )
-    if doubtful := sorted(text for text in readings if ways[0][text] != ways[-1][text]):
-        raise InputError(
-            f"{source}: {doubtful[0]} could be day-first or month-first. Write dates as 2024-07-31."
-        )
-    return ways[0]
-
-
-def _readings(text: str, source: str) -> tuple[str, str]:
-    """The date if days come first, and if months do; empty where that makes no date."""
-    if re.fullmatch(r"[3-6]\d{4}([.,]\d+)?", text):
-        day = (_SPREADSHEET_DAY_ZERO + timedelta(days=int(text[:5]))).isoformat()
-        return day, day
-    plain = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", re.sub(r"[年月]", "-", text).replace("日", ""))
-    numeric = re.match(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b", plain)
-    if numeric:
-        first, second, year = (int(numeric[group]) for group in (1, 3, 4))
-        year += 2000 if year < 100 else 0
-        day_first, month_first = _valid(year, second, first), _valid(year, first, second)
-        if day_first or month_first:  # dots are never month-first
-            return day_first, day_first if numeric[2] == "." else month_first
-    with suppress(ValueError, OverflowError):
-        # Parts that are missing would come from the default, and so differ between these two.
-        days = {
-            parser.parse(
-                plain, default=datetime(n, n, n), yearfirst=plain[:4].isdigit(), ignoretz=True
-            ).date()
-            for n in (1, 3)
-        }
-        if len(days) == 1 and not numeric:
-            return min(days).isoformat(), min(days).isoformat()
-    raise InputError(f"{source}: '{text}' is not a whole date. Write it as 2024-07-31.")
-
-
-def _valid(year: int, month: int, day: int) -> str:
-    try:
-        return date(year, month, day).isoformat()
-    except ValueError:
-        return ""

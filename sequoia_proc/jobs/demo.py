@@ -12,7 +12,8 @@ from sequoia_proc.jobs.mosaic import MosaicResult, mosaic
 from sequoia_proc.jobs.plots import PlotsResult, plots
 from sequoia_proc.jobs.process import RunResult, ndvi
 from sequoia_proc.jobs.tile import TileResult, tile
-from sequoia_proc.runs.records import recorded
+from sequoia_proc.runs.fingerprints import step_key
+from sequoia_proc.runs.output import open_output
 from sequoia_proc.synthetic.season import Season
 
 CARD, OUTLINES, STAGE_MAPS = "flight_dir", "plots.geojson", "stages"
@@ -32,9 +33,13 @@ def demo(output: PathLike = "demo", *, seed: int = 0) -> DemoResult:
     """Write a season of raw Sequoia frames to `output/flight_dir`, and process it in `output`."""
     folder, season = Path(output), Season(seed)
     files = [OUTLINES, *(f"{CARD}/{name}" for name in season.file_names())]
-    with recorded(folder, "demo", files, {"seed": seed}):
-        season.write(folder / CARD)
-        season.write_plots(folder / OUTLINES)
+    with open_output(folder, "demo", {"seed": seed}) as out:
+        if not out.finished(key := step_key(seed)):
+            out.prepare(files)
+            season.write(out.staged(CARD))
+            season.write_plots(out.staged(OUTLINES))
+            out.add(key, files)
+        out.commit()
     frames = ndvi(folder / CARD, folder / "ndvi")
     patches = tile(frames.output, folder / "patches")
     if not (labels := patches.output / LABELS_NAME).exists():

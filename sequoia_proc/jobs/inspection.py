@@ -7,6 +7,7 @@ from typing import Unpack
 from sequoia_proc.constants import CalibrationMode, Paths
 from sequoia_proc.errors import InputError
 from sequoia_proc.flight.sorties import Flight
+from sequoia_proc.io.flight_names import told_apart
 from sequoia_proc.pipeline.options import FlightOptions, Settings
 from sequoia_proc.pipeline.plan import time_text
 from sequoia_proc.pipeline.planning import calibrate_for
@@ -50,10 +51,8 @@ def inspect(flights: Paths, **options: Unpack[FlightOptions]) -> Inspection:
     """Describe the flights in one or more folders, as `ndvi` would see them with these options."""
     settings = Settings(**options)
     found = survey(find_inputs(flights, settings.panel_settings()), settings.height)
-    described: list[FlightInfo] = []
-    for flight, panel in found.flights:
-        name = next(n for n in flight.names() if all(n != other.name for other in described))
-        described.append(_describe(name, flight, panel, settings))
+    names = told_apart(flight.id for flight, _ in found.flights)
+    described = [_describe(names[f.id], f, panel, settings) for f, panel in found.flights]
     notes = [note for flight, _ in found.flights for note in flight.notes]
     faults = [fault for flight, _ in found.flights for c in flight.captures for fault in c.faults]
     return Inspection(described, [*faults, *found.unreadable.values()], [*found.notes, *notes])

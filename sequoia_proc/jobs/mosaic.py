@@ -10,8 +10,9 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.constants import PathLike
 from sequoia_proc.errors import InputError, OutputError
-from sequoia_proc.io.cog import write_cog
-from sequoia_proc.io.files import file_name
+from sequoia_proc.io.cog import cog_size, write_cog
+from sequoia_proc.io.files import file_name, significant
+from sequoia_proc.io.flight_names import names_from
 from sequoia_proc.io.raster import Layer, Provenance, Window, windows
 from sequoia_proc.mapping.blending import blended
 from sequoia_proc.mapping.overlaps import disagreements
@@ -19,12 +20,17 @@ from sequoia_proc.mapping.placement import PHOTOGRAMMETRY, Placement, place
 from sequoia_proc.mapping.separate_fields import by_field
 from sequoia_proc.report.map import PREVIEW_SIDE, warnings_on, write_footprints, write_map_report
 from sequoia_proc.runs.batch import run_whole
-from sequoia_proc.runs.records import Record, locked, read_record, recorded, supersedes
-from sequoia_proc.runs.resume import Journal, stamps, step_key
-from sequoia_proc.sources.finding import MAPS, Opened, by_flight, find_sources, open_all
+from sequoia_proc.runs.fingerprints import step_key
+from sequoia_proc.runs.lineage import Lineage
+from sequoia_proc.runs.locks import locked
+from sequoia_proc.runs.output import Output, open_output
+from sequoia_proc.runs.records import Record, command_line, read_record, relocated
+from sequoia_proc.sources.finding import MAPS, find_sources
+from sequoia_proc.sources.opening import Opened, by_flight, open_all
 
 _SUFFIXES = (".tif", ".png", ".geojson", ".html")
 _UNEVEN_PX = 3.5
+_MOST_ENLARGED = 8
 _WINDOW = (1024, 1024)
 _SHARED_TAGS = (
     "camera",
@@ -55,59 +61,77 @@ class MosaicResult:
 
 
 @dataclass(frozen=True)
+class _Field:
+    """The frames of one map. `suffix` tells it from the other fields of its flight."""
+
+    frames: Sequence[Opened]
+    suffix: str
+    is_whole_flight: bool
+
+    @property
+    def flight_id(self) -> str | None:
+        timed, _, digest = (self.frames[0].layer.provenance.flight_id or "").rpartition("-")
+        return f"{timed}{self.suffix}-{digest}" if digest else None
+
+
+@dataclass(frozen=True)
 class _Mapper:
     """`sources` are the folders of frames that this run maps."""
 
-    folder: Path
     sources: set[Path]
+    lineage: Lineage
     resolution: float | None
     compress: bool
     workers: int | None
     scheduler: str | None
 
-    def map_of(self, frames: Sequence[Opened], flight: str) -> MapResult:
-        """Make one flight's map, unless it is there. Other flights' maps stay as they are."""
-        maps = (read_record(self.folder) or {}).get(MAPS, {})
-        identity, journal = _identity(frames), Journal(self.folder)
-        name = self._name(flight, identity, maps)
-        files = _files([name])
-        key = step_key(stamps(f.source.path for f in frames), self.resolution, self.compress)
-        if key in journal.results and name in maps:
-            # Recording it again mends what a killed run left.
-            with recorded(self.folder, MAPS, [], {MAPS: maps}, _files(maps)):
-                return MapResult(self.folder / files[0], maps[name])
-        placement = place(frames, self.workers, self.scheduler)
-        _require_flat(placement)
-        pixel_m = self.resolution or float(
-            f"{np.median([f.pixel_m for f in placement.frames]):.2g}"
-        )
-        if pixel_m > min(frames[0].layer.shape) * placement.frames[0].pixel_m / 4:
-            raise InputError(f"--resolution {pixel_m:g} m is over a quarter of a frame. Give less.")
-        layer = blended(placement, pixel_m, _provenance(placement, name))
-        summary = _summary(placement, layer, self.workers) | identity
-        others = {other: own for other, own in maps.items() if not self._replaces(identity, own)}
-        with recorded(self.folder, MAPS, files, {MAPS: others}, _files(others)) as record:
-            raster, picture, footprints, page = (self.folder / own for own in files)
+    def map_of(self, output: Output, field: _Field) -> MapResult:
+        """Make one field's map, unless it is there. The other maps stay as they are."""
+        frames, maps = field.frames, _earlier_maps(output, self.lineage)
+        identity = _identity(frames)
+        replaced = [name for name, earlier in maps.items() if self._replaces(identity, earlier)]
+        others = {name: summary for name, summary in maps.items() if name not in replaced}
+        name = next(iter(replaced), None) or _free_name(field, identity["kind"], others)
+        files, paths = _files([name]), [frame.source.path for frame in frames]
+        origins = self.lineage.origins(paths, output.earlier_steps, whole=field.is_whole_flight)
+        key = step_key([origin.digests for origin in origins], name, self.resolution, self.compress)
+        output.keep(set(_files(others)).__contains__)
+        if step := output.finished(key, origins):
+            summary = step.result
+        else:
+            output.prepare(files, origins)
+            placement = place(frames, self.workers, self.scheduler)
+            _require_flat(placement)
+            layer = blended(placement, self._pixel_m(placement), _provenance(placement, field))
+            output.prepare(files, origins, cog_size(layer), "Give a coarser --resolution")
+            summary = _summary(placement, layer, self.workers) | {"flight": name}
+            raster, picture, footprints, page = map(output.staged, files)
             small = write_cog(raster, layer, self._pieces(layer), PREVIEW_SIDE, self.compress)
             write_footprints(footprints, placement)
             write_map_report(page, picture, small, placement, summary)
-            record[MAPS] = others | {name: summary}
-        journal.add(key, files, None)
-        return MapResult(raster, summary)
+            output.add(key, files, summary, origins)
+        output.commit({MAPS: others | {name: summary | identity}})
+        return MapResult(output.folder / files[0], summary | identity)
 
-    def _replaces(self, own: Record, earlier: Record) -> bool:
+    def _pixel_m(self, placement: Placement) -> float:
+        native_m = float(np.median([frame.pixel_m for frame in placement.frames]))
+        least_m = native_m / _MOST_ENLARGED
+        most_m = native_m * min(placement.frames[0].image.layer.shape) / 4
+        if self.resolution and not least_m <= self.resolution <= most_m:
+            raise InputError(
+                f"--resolution {self.resolution:g} m does not suit frames with pixels of "
+                f"{native_m:.2g} m. Give from {least_m:.2g} to {most_m:.2g}."
+            )
+        return self.resolution or significant(native_m, 2)
+
+    def _replaces(self, new: Record, earlier: Record) -> bool:
+        """A part of a flight, given from another folder, does not take the place of the whole."""
         source = Path(earlier["source"])
-        same_source = earlier["source"] == own["source"] or not source.exists()
-        if earlier["kind"] != own["kind"] or (source in self.sources and not same_source):
+        same_source = earlier["source"] == new["source"] or not source.exists()
+        if earlier["kind"] != new["kind"] or (source in self.sources and not same_source):
             return False
-        return supersedes({*own["frames"]}, {*earlier["frames"]}, same_source)
-
-    def _name(self, flight: str, own: Record, maps: Record) -> str:
-        """That of the same frames' earlier map, or else a name that no other map has."""
-        taken = {name.casefold() for name, other in maps.items() if not self._replaces(own, other)}
-        longer = (f"{flight}-{own['kind']}" + f"-{n}" * (n > 1) for n in count(1))
-        names = map(file_name, chain([flight], longer))
-        return next(name for name in names if name.casefold() not in taken)
+        frames, earlier_frames = {*new["frames"]}, {*earlier["frames"]}
+        return bool(frames & earlier_frames) and (same_source or frames >= earlier_frames)
 
     def _pieces(self, layer: Layer) -> Iterator[tuple[Window, Array]]:
         parts = windows(layer.shape, _WINDOW)
@@ -121,6 +145,7 @@ def mosaic(
     *,
     resolution: float | None = None,
     compress: bool = False,
+    force: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> MosaicResult:
@@ -130,25 +155,38 @@ def mosaic(
         raise InputError("--resolution is a pixel's size in metres, such as 0.1.")
     if folder.resolve() == source.resolve():
         raise OutputError(f"{folder} is the source itself. Choose another folder with -o.")
-    images, faults = open_all(find_sources(source, skip=[folder]))
+    lineage = Lineage()
+    found = find_sources(source, lineage, skip=[folder])
+    images, faults = open_all(found.sources)
     frames = [image for image in images if not image.layer.place]
     if not frames:
         raise InputError(f"{source} holds maps already. Name a folder of frames, such as ndvi.")
     sources = {frame.source.path.parent for frame in frames}
-    mapper = _Mapper(folder, sources, resolution, compress, workers, scheduler)
-    maps, stopped = [], []
+    mapper = _Mapper(sources, lineage, resolution, compress, workers, scheduler)
+    options = {"resolution": resolution, "compress": compress}
+    words = ["sequoia-proc", "mosaic", source, "-o", folder]
+    command, details = (
+        command_line(words, options, {"compress": False}),
+        {"folder": folder.resolve()},
+    )
+    maps, stopped, notes = [], list[InputError](), list(found.notes)
+    if len(frames) < len(images):
+        notes.append(f"{len(images) - len(frames)} raster(s) are maps already, and were not used.")
     with locked(folder):
-        for name, own in _fields(frames):
+        for field in _fields(frames, source.is_dir()):
             try:
-                maps.append(mapper.map_of(own, name))
-            except OutputError:
-                raise
+                with open_output(folder, MAPS, details, command=command, force=force) as out:
+                    maps.append(mapper.map_of(out, field))
+                notes += out.notes
             except InputError as error:
-                stopped.append(str(error))
+                if type(error) is OutputError:  # the next map would fare no better
+                    raise
+                stopped.append(error)
     if not maps:
-        raise InputError("\n".join(stopped))
-    faults += [*stopped, *(why for own in maps for why in own.summary["left_out"])]
-    notes = [f"{own.path.stem}: {text}" for own in maps for text in warnings_on(own.summary)]
+        raise type(stopped[0])("\n".join(map(str, stopped)))
+    faults += [*found.left_out, *map(str, stopped)]
+    faults += [why for made in maps for why in made.summary["left_out"]]
+    notes += [f"{made.path.stem}: {text}" for made in maps for text in warnings_on(made.summary)]
     for name, about in (read_record(folder) or {})[MAPS].items():
         origin = Path(about["source"])
         if origin.is_relative_to(source.resolve()) and origin not in sources:
@@ -156,10 +194,38 @@ def mosaic(
     return MosaicResult(folder, maps, faults, notes)
 
 
-def _fields(frames: Sequence[Opened]) -> Iterator[tuple[str, list[Opened]]]:
+def _fields(frames: Sequence[Opened], is_folder: bool) -> Iterator[_Field]:
     for flight in by_flight(frames):
-        for number, own in enumerate(by_field(flight), 1):
-            yield own[0].flight + f"-field{number}" * (number > 1), own
+        fields = by_field(flight)
+        for number, part in enumerate(fields, 1):
+            yield _Field(part, f"-field{number}" * (number > 1), is_folder and len(fields) == 1)
+
+
+def _earlier_maps(output: Output, lineage: Lineage) -> Record:
+    """Their summaries, each with the folder that its frames are in now."""
+    record = output.earlier or {}
+    origins = {name: step.origins for step in output.earlier_steps for name in step.files}
+    maps = {}
+    for name, summary in record.get(MAPS, {}).items():
+        known = origins.get(f"{name}.tif")
+        source = (
+            lineage.folder_of(known[0])
+            if known
+            else relocated(summary["source"], record, output.folder)
+        )
+        maps[name] = summary | {"source": str(source)}
+    return maps
+
+
+def _free_name(field: _Field, kind: str, others: Record) -> str:
+    """The flight's name, with the kind of map or the flight's start if another map has that."""
+    name, flight_id = field.frames[0].flight + field.suffix, field.flight_id or ""
+    names = [*names_from(name, flight_id)]
+    if any(other["kind"] != kind for other_name, other in others.items() if other_name == name):
+        names[1:] = [f"{longer}-{kind}" for longer in names]
+    taken = {other.casefold() for other in others}
+    candidates = map(file_name, chain(names, (f"{name}-{kind}-{n}" for n in count(2))))
+    return next(candidate for candidate in candidates if candidate.casefold() not in taken)
 
 
 def _files(names: Iterable[str]) -> list[str]:
@@ -186,20 +252,26 @@ def _require_flat(placement: Placement) -> None:
         )
 
 
-def _provenance(placement: Placement, name: str) -> Provenance:
+def _provenance(placement: Placement, field: _Field) -> Provenance:
     first = placement.frames[0].image.layer.provenance
     heights = [
         frame.image.layer.provenance.height_m or frame.camera[2] for frame in placement.frames
     ]
     shared = {tag: getattr(first, tag) for tag in _SHARED_TAGS}
-    return Provenance(flight=name, height_m=round(float(np.median(heights)), 1), **shared)
+    name = (first.flight or field.frames[0].flight) + field.suffix
+    return Provenance(
+        flight=name,
+        flight_id=field.flight_id,
+        height_m=round(float(np.median(heights)), 1),
+        **shared,
+    )
 
 
 def _summary(placement: Placement, layer: Layer, workers: int | None) -> Record:
     errors, matched = placement.tie_errors_px, sum(frame.matched for frame in placement.frames)
     differences = disagreements(placement, workers)
     return {
-        "flight": layer.provenance.flight,
+        "limits": layer.provenance.limits(layer.bands[0]),
         "crs": placement.crs,
         "resolution_m": layer.pixel_m,
         "width": layer.shape[1],

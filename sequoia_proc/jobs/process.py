@@ -1,5 +1,6 @@
 """Raw frames to index rasters or band stacks: `ndvi`, `index` and `reflectance`."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -8,18 +9,24 @@ from typing import Unpack
 
 from sequoia_proc.constants import PathLike, Paths
 from sequoia_proc.errors import CalibrationError, InputError, OutputError
+from sequoia_proc.flight.sorties import Flight
 from sequoia_proc.indices import find_index
 from sequoia_proc.io.files import as_paths
-from sequoia_proc.jobs.flight_run import process_flight
-from sequoia_proc.pipeline.flight_folders import FlightFolders
-from sequoia_proc.pipeline.flight_records import CAPTURES_TABLE, FlightResult
+from sequoia_proc.pipeline import flight_records as records
+from sequoia_proc.pipeline.flight_folders import FlightFolders, flight_records
+from sequoia_proc.pipeline.flight_records import CAPTURES_TABLE, PAGE_NAME, FlightResult
+from sequoia_proc.pipeline.flight_run import finished_captures, process_captures
 from sequoia_proc.pipeline.options import FlightOptions, Settings
 from sequoia_proc.pipeline.plan import PER_BAND, STACK
-from sequoia_proc.pipeline.planning import calibrate_for
-from sequoia_proc.pipeline.survey import Inputs, Survey, find_inputs, survey
-from sequoia_proc.runs.records import RECORD_NAME, read_record
-from sequoia_proc.runs.resume import Journal, stamps, stamps_under, step_key
+from sequoia_proc.pipeline.planning import calibrate_for, plan_flight
+from sequoia_proc.pipeline.survey import Survey, find_inputs, survey
+from sequoia_proc.radiometry.calibration import Calibration
+from sequoia_proc.report.flight import write_report
+from sequoia_proc.runs.fingerprints import digest_of, stamps, stamps_under, step_key
+from sequoia_proc.runs.output import Output, open_output
+from sequoia_proc.runs.records import Record, command_line
 
+_COMMANDS = {"ndvi": ["ndvi"], STACK: [STACK], PER_BAND: [STACK, "--per-band"]}
 _NOTHING_TO_DO = "Nothing has changed since the last run, so its results stand."
 
 
@@ -60,86 +67,123 @@ def reflectance(
 
 
 def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunResult:
-    sources = as_paths(sources)
-    inputs = find_inputs(sources, settings.panel_settings())
-    key = _run_key(product, inputs, output, settings)
-    journals = (Journal(path.parent, key) for path in output.glob(f"*/{RECORD_NAME}"))
-    if done := next((own.results[key] for own in journals if own.results), None):
-        records = {output / name: read_record(output / name) or {} for name in done["flights"]}
-        earlier = [FlightResult.from_record(*own) for own in records.items()]
-        return RunResult(product, output, earlier, [], [*done["notes"], _NOTHING_TO_DO])
+    sources, earlier = as_paths(sources), flight_records(output)
+    inputs = find_inputs(sources, settings.panel_settings(), {f.resolve() for f in earlier})
+    beside_panels = sorted({path.parent for path in inputs.panels})
+    key = step_key(  # all that decides a run, and can be known without reading a frame
+        (product, settings.affecting_results(), [*inputs.settings.items()], inputs.other_images),
+        (stamps(inputs.frames), stamps_under(settings.calibration_from, *beside_panels)),
+    )
+    if not settings.force and (standing := _standing(earlier, key)):
+        results = [FlightResult.from_record(*entry) for entry in standing.items()]
+        notes = next(iter(standing.values()))["run"]["notes"]
+        return RunResult(product, output, results, [], [*notes, _NOTHING_TO_DO])
     found = survey(inputs, settings.height)
     _require_wanted_panel(found, settings)
-    ids = {capture.id for flight, _ in found.flights for capture in flight.outing}
-    folders = FlightFolders(output, product, [path.resolve() for path in sources], ids)
-    results, stopped = _process_all(found, folders, settings)
+    details = {
+        "inputs": [path.resolve() for path in sources],
+        "run": _run_entry(key, found, settings),
+    }
+    words = ["sequoia-proc", *_COMMANDS.get(product, ["index", product]), *sources, "-o", output]
+    command = command_line(words, settings.affecting_results(), vars(Settings()))
+    flights = [flight for flight, _ in found.flights]
+    folders = FlightFolders(output, product, flights, found.capture_ids, settings.force)
+    results, stopped, notes = [], list[InputError](), list(found.notes)
+    for flight, panel in found.flights:
+        try:
+            calibration = calibrate_for(product, flight, panel, settings)
+            folder = folders.folder_for(flight)
+            about = details | records.identity(flight) | {"folder": folder.resolve()}
+            with open_output(folder, product, about, command=command, force=settings.force) as out:
+                results.append(_process(product, flight, calibration, out, settings))
+            folders.finished(flight)
+            notes += out.notes
+        except InputError as error:
+            if type(error) is OutputError:  # the next flight would fare no better
+                raise
+            where = flight.captures[0].first.path.parent
+            stopped.append(type(error)(f"Flight {flight.name} in {where}: {error}"))
+    folders.withdraw_superseded()
+    _require_some_result(results, stopped, found)
+    left_out = [*map(str, stopped), *found.unreadable.values()]
+    return RunResult(product, output, results, left_out, [*notes, *folders.notes])
+
+
+def _run_entry(key: str, found: Survey, settings: Settings) -> Record:
+    """What each flight's record says of the whole run, so that half of one can be told."""
+    options = {**settings.affecting_results(), "compress": None}
+    return {
+        "key": None if found.unreadable else key,  # those get another try: card readers do falter
+        "started_ns": time.time_ns(),
+        "flights": {
+            f.captures[0].id: digest_of(options, panel.values) for f, panel in found.flights
+        },
+        "notes": found.notes,
+    }
+
+
+def _standing(earlier: dict[Path, Record], key: str) -> dict[Path, Record]:
+    """The flights of an earlier run with this key, if it left nothing to do."""
+    same = {
+        f: r for f, r in earlier.items() if r.get("run", {}).get("key") == key and r["complete"]
+    }
+    by_capture = {record["capture_ids"][0]: folder for folder, record in same.items()}
+    wanted: Record = next((record["run"]["flights"] for record in same.values()), {})
+    is_whole = len(same) == len(by_capture) == len(wanted) and all(
+        "ok" in record["summary"]["counts"]
+        and not record["summary"]["failures"]
+        and all((folder / name).exists() for name in record["files"])
+        for folder, record in same.items()
+    )
+    return {by_capture[first]: same[by_capture[first]] for first in wanted} if is_whole else {}
+
+
+def _process(
+    product: str, flight: Flight, calibration: Calibration, output: Output, settings: Settings
+) -> FlightResult:
+    plan, tasks = plan_flight(product, flight, calibration, output.staging, settings)
+    keys = plan.keys(tasks)
+    outcomes = finished_captures(output, tasks, keys)
+    missing = {task: key for task, key in zip(tasks, keys, strict=True) if task not in outcomes}
+    tables_key = step_key(keys, [capture.first.path for capture in flight.panels])
+    has_tables = not missing and output.finished(tables_key)
+    names = [name for task in missing for name in plan.files(task)]
+    output.prepare(
+        [*names, *(() if has_tables else records.FILES)], size=sum(map(plan.size_of, missing))
+    )
+    outcomes |= process_captures(output, plan, missing)
+    rows = [records.capture_row(task.capture) | outcomes[task].row for task in tasks]
+    rows += [records.capture_row(capture) | {"status": "panel"} for capture in flight.panels]
+    summary = records.summary(rows, [*flight.notes, *calibration.notes])
+    if not has_tables:
+        thumbnails = {
+            t.capture.name: small for t in tasks if (small := outcomes[t].thumbnail) is not None
+        }
+        records.write_tables(output.staging, rows, calibration)
+        page = output.staged(PAGE_NAME)
+        write_report(
+            page, output.folder.name, product, flight, calibration, rows, thumbnails, summary
+        )
+        output.add(tables_key, records.FILES)
+    about = records.flight_record(flight, calibration, plan, tasks)
+    return FlightResult.from_record(output.folder, output.commit(about | {"summary": summary}))
+
+
+def _require_some_result(
+    results: Sequence[FlightResult], stopped: Sequence[InputError], found: Survey
+) -> None:
     if not results:
         raise type(stopped[0])(
             "\n".join([*map(str, stopped), *islice(found.unreadable.values(), 3)])
         )
-    failures = [why for result in results for why in result.failures]
     if not any(result.counts.get("ok") for result in results):
-        first = failures[0] if failures else _why_rejected(results[0])
-        raise InputError(f"No capture could be used; see {CAPTURES_TABLE} in {output}. {first}")
-    left_out = [*map(str, stopped), *found.unreadable.values()]
-    if not (left_out or failures):  # what failed gets another try, since card readers do falter
-        _note_finished(key, results, found.notes)
-    return RunResult(product, output, results, left_out, [*found.notes, *folders.notes])
+        from sequoia_proc.io.tables import read_table  # late, since few runs need its libraries
 
-
-def _why_rejected(flight: FlightResult) -> str:
-    from sequoia_proc.io.tables import read_table  # late, since few runs need its libraries
-
-    first = read_table(flight.folder / CAPTURES_TABLE, "reason").rows[0]
-    return f"{first['capture']} was rejected: {first['reason']}. --keep-all keeps such captures."
-
-
-def _run_key(product: str, inputs: Inputs, output: Path, settings: Settings) -> str:
-    """All that decides a run, and can be known without reading a frame."""
-    within = output.resolve()
-    own = {f for f in inputs.settings if f.parent == within and read_record(f)}
-    frames = [path for path in inputs.frames if path.parent not in own] if own else inputs.frames
-    panels = {folder: given for folder, given in inputs.settings.items() if folder not in own}
-    beside = {path.parent for path in inputs.panels}
-    return step_key(
-        product,
-        settings.affecting_results(),
-        [*panels.items()],
-        stamps(frames),
-        stamps_under(settings.calibration_from, *sorted(beside)),
-    )
-
-
-def _note_finished(key: str, results: Sequence[FlightResult], notes: Sequence[str]) -> None:
-    """In the first flight's journal, so that the output folder holds nothing but flights."""
-    files = [
-        f"../{result.name}/{name}"
-        for result in results
-        for name in (RECORD_NAME, *(read_record(result.folder) or {})["files"])
-    ]
-    journal = Journal(results[0].folder, key)
-    journal.add(key, files, {"flights": [result.name for result in results], "notes": notes})
-
-
-def _process_all(
-    found: Survey, folders: FlightFolders, settings: Settings
-) -> tuple[list[FlightResult], list[InputError]]:
-    results: list[FlightResult] = []
-    stopped, product, sources = [], folders.product, folders.inputs
-    for flight, panel in found.flights:
-        try:
-            calibration = calibrate_for(product, flight, panel, settings)
-            with folders.claimed(flight) as folder:
-                results.append(
-                    process_flight(product, flight, calibration, folder, sources, settings)
-                )
-        except OutputError:
-            raise
-        except InputError as error:
-            where = flight.captures[0].first.path.parent
-            stopped.append(type(error)(f"Flight {next(flight.names())} in {where}: {error}"))
-    folders.withdraw_superseded()
-    return results, stopped
+        first = read_table(table := results[0].folder / CAPTURES_TABLE, "reason").rows[0]
+        why = first["reason"]
+        if first["status"] == "rejected":
+            why = f"{first['capture']} was rejected: {why}. --keep-all keeps such captures."
+        raise InputError(f"No capture could be used; see {table}. {why}")
 
 
 def _require_wanted_panel(found: Survey, settings: Settings) -> None:

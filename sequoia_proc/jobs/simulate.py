@@ -1,42 +1,39 @@
 """`simulate-altitude`: rasters and photos as they would look from higher up."""
 
+import math
+import os
+import re
 import shutil
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
+from typing import cast, get_args
 
 import numpy as np
 
 from sequoia_proc import altitude
 from sequoia_proc.cameras.photo import write_photo
 from sequoia_proc.constants import LENS_BLUR_PX, SENSOR_NOISE, AltitudeMethod, PathLike
-from sequoia_proc.errors import FrameError, InputError, OutputError
+from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.indices import INDICES, find_index
+from sequoia_proc.io.decoding import Decoding
 from sequoia_proc.io.files import (
-    LABELS_NAME,
     PHOTO_SUFFIXES,
     TIFF_SUFFIXES,
-    file_called,
     whole_file,
 )
-from sequoia_proc.io.foreign import Decoding
 from sequoia_proc.io.raster import Layer, Provenance
 from sequoia_proc.io.writing import write_layer
 from sequoia_proc.pipeline.source_bands import BandFinder
 from sequoia_proc.runs.batch import run_batch
-from sequoia_proc.runs.records import (
-    RECORD_NAME,
-    locked,
-    read_record,
-    recorded,
-    require_free,
-    withdraw,
-)
-from sequoia_proc.runs.resume import Journal, stamps, stamps_under, step_key
-from sequoia_proc.sources.finding import Opened, Source, find_sources, open_all
+from sequoia_proc.runs.copies import Copies
+from sequoia_proc.runs.fingerprints import stamps_under, step_key
+from sequoia_proc.runs.lineage import Lineage
+from sequoia_proc.runs.records import command_line
+from sequoia_proc.sources.finding import find_sources
+from sequoia_proc.sources.opening import Opened, notes_on, open_all
 from sequoia_proc.sources.selection import flown_near
 
 PRODUCT = "simulated images"
@@ -73,7 +70,10 @@ class _Simulation:
         """Write one image at each height, and say whether its index had to stand in for bands."""
         layer, index, bands_lacking = image.layer, self.index, False
         if index and layer.bands != (index,) and not set(INDICES[index].bands) <= set(layer.bands):
-            raise FrameError(f"{image.source.path} lacks the bands of {index}. Leave out --index.")
+            raise FrameError(
+                f"{image.source.path} lacks the bands of {index}. Name its bands with --bands, or "
+                f"leave out --index."
+            )
         if self.method == "optical" and layer.bands[0] in INDICES:
             stack = self.finder.find(image)
             layer, index, bands_lacking = stack or layer, layer.bands[0], stack is None
@@ -101,7 +101,7 @@ class _Simulation:
         known = image.layer.provenance
         return replace(
             known,
-            flight=image.flight,
+            flight=known.flight or image.flight,
             capture=image.capture,
             height_m=to_m,
             height_source="simulated",
@@ -123,7 +123,7 @@ def simulate_altitude(
     flown_at: float | None = None,
     method: AltitudeMethod = "bilinear",
     keep_size: bool = False,
-    bands: PathLike | None = None,
+    bands: PathLike | Sequence[str] | None = None,
     index: str | None = None,
     blur: float = LENS_BLUR_PX,
     noise: float = SENSOR_NOISE,
@@ -131,6 +131,7 @@ def simulate_altitude(
     offset: float = 0.0,
     nodata: float | None = None,
     compress: bool = False,
+    force: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> SimulationResult:
@@ -144,58 +145,85 @@ def simulate_altitude(
         or from_height == 0
     ):
         raise InputError("--to and --from are heights in metres, above 0.")
-    if bands and not Path(bands).exists():
-        raise InputError(f"{bands} does not exist. Give --bands a folder of band stacks.")
-    outputs = _output_folders(source, output, heights, method)
-    found = find_sources(source, TIFF_SUFFIXES + PHOTO_SUFFIXES, skip=list(outputs.values()))
-    decoding = Decoding(scale, offset, nodata)
-    images, faults = open_all(found, decoding)
+    stacks = Path(bands) if isinstance(bands, str | os.PathLike) and Path(bands).exists() else None
+    if (
+        bands
+        and not stacks
+        and (isinstance(bands, os.PathLike) or re.search(r"[/\\.]", str(bands)))
+    ):
+        raise InputError(f"{bands} does not exist. Give --bands a folder of stacks, or band names.")
+    decoding = Decoding.of(scale, offset, nodata, None if stacks else cast("str | None", bands))
+    outputs, lineage = _output_folders(source, output, heights, method), Lineage()
+    found = find_sources(source, lineage, TIFF_SUFFIXES + PHOTO_SUFFIXES, skip=[*outputs.values()])
+    images, faults = open_all(found.sources, decoding)
     images = flown_near(images, flown_at, source)
     tasks = _tasks(images, from_height, outputs, faults)
-    finder = BandFinder(Path(bands).resolve() if bands else None)
     name = index and find_index(index).name
+    finder = BandFinder(stacks and stacks.resolve())
     simulation = _Simulation(method, keep_size, name, blur, noise, compress, finder)
-    settings = {name: value for name, value in vars(simulation).items() if name != "finder"}
-    shared = step_key(settings, decoding, stamps_under(bands))
-    steps = {
-        path: step_key(shared, stamps(image.source.files), from_m, to_m)
-        for image, from_m, targets in tasks
-        for to_m, path in targets.items()
-    }
-    with ExitStack() as claims:
-        journals = _claim_folders(claims, tasks, steps, settings, source.is_file())
-        _copy_labels(source, outputs.values())
-        # For each finished file, whether its index had to stand in for its bands.
-        done = {
-            p: own[key] for p, key in steps.items() if key in (own := journals[p.parent].results)
-        }
-        missing = [
-            (image, from_m, left)
-            for image, from_m, targets in tasks
-            if (left := {to_m: path for to_m, path in targets.items() if path not in done})
+    settings = {option: value for option, value in vars(simulation).items() if option != "finder"}
+    options = {"to": heights, "from_height": from_height, "flown_at": flown_at, **settings}
+    options |= {"bands": bands, "scale": scale, "offset": offset, "nodata": nodata}
+    words = ["sequoia-proc", "simulate-altitude", source, *(["-o", output] if output else [])]
+    command = command_line(
+        words, options | {"to": [*map(str, heights)]}, simulate_altitude.__kwdefaults__ or {}
+    )
+    with ExitStack() as held:
+        copies = Copies(held, lineage, PRODUCT, {"settings": settings}, command, force)
+        shared = step_key(settings, decoding, stamps_under(stacks))
+        missing, done = [], Counter[float]()
+        for image, from_m, targets in tasks:
+            left = {
+                to_m: copies.plan(
+                    path,
+                    image.source.files,
+                    (shared, from_m, to_m, image.flight),
+                    _size(image, from_m / to_m, keep_size),
+                )
+                for to_m, path in targets.items()
+            }
+            done.update(to_m for to_m, copy in left.items() if not copy)
+            if wanted := {to_m: copy for to_m, copy in left.items() if copy}:
+                missing.append((image, from_m, wanted))
+        tables = copies.plan_labels(source, outputs.values())
+        copies.prepare(keep_others=source.is_file())
+        jobs = [
+            (i, from_m, {m: c.staged for m, c in wanted.items()}) for i, from_m, wanted in missing
         ]
         outcomes = run_batch(
-            lambda task: simulation.write(*task), missing, "Simulating", workers, scheduler
+            lambda job: simulation.write(*job), jobs, "Simulating", workers, scheduler
         )
-        for (_, _, targets), outcome in zip(
-            missing, claims.enter_context(closing(outcomes)), strict=True
+        index_only = 0
+        for (_, _, wanted), outcome in zip(
+            missing, held.enter_context(closing(outcomes)), strict=True
         ):
             if isinstance(outcome, FrameError):
                 faults.append(str(outcome))
                 continue
-            for path in targets.values():
-                done[path] = outcome
-                if not outcome:  # the bands may be back by the next run
-                    journals[path.parent].add(steps[path], [path.name], outcome)
-    written = {to_m: sum(own.get(to_m) in done for _, _, own in tasks) for to_m in heights}
-    index_only = sum(any(map(done.get, targets.values())) for _, _, targets in tasks)
-    if not any(written.values()):
-        raise InputError(faults[0])
-    notes = [_INDEX_ONLY.format(count=index_only)] if index_only else []
-    notes += _withdraw_orphans(source, found, outputs.values())
+            index_only += outcome
+            done.update(wanted.keys())
+            for copy in wanted.values():
+                copy.finish(lasting=not outcome)  # the bands may be back by the next run
+        if not done:
+            raise InputError(faults[0])
+        for original, copy in tables:
+            with whole_file(copy.staged) as partial:
+                shutil.copyfile(original, partial)
+            copy.finish()
+        notes = [*found.notes, *notes_on(images), *copies.commit()]
+    notes += [_INDEX_ONLY.format(count=index_only)] if index_only else []
+    notes += copies.withdraw_doubles(outputs.values())
+    written = {to_m: done[to_m] for to_m in heights}
+    left_out = [*dict.fromkeys([*faults, *found.left_out])]
     return SimulationResult(
-        len(images), images[0].source.is_photo, outputs, written, list(dict.fromkeys(faults)), notes
+        len(images), images[0].source.is_photo, outputs, written, left_out, notes
     )
+
+
+def _size(image: Opened, ratio: float, keep_size: bool) -> int:
+    """About how many bytes its copy takes."""
+    pixels = math.prod(image.layer.shape) * (1 if keep_size else min(ratio, 1) ** 2)
+    return int(pixels * (1 if image.source.is_photo else 4 * len(image.layer.bands)))
 
 
 type _Task = tuple[Opened, float, dict[float, Path]]
@@ -236,54 +264,3 @@ def _tasks(
     if not tasks:
         raise InputError(faults[0])
     return tasks
-
-
-def _claim_folders(
-    claims: ExitStack, tasks: list[_Task], steps: dict[Path, str], settings: object, adding: bool
-) -> dict[Path, Journal]:
-    """Each folder gets a record of its own, so that flights simulated earlier stay. When
-    `adding` a single image, so do the folder's others."""
-    planned: dict[Path, dict[str, Path]] = defaultdict(dict)
-    for image, _, targets in tasks:
-        for path in targets.values():
-            planned[path.parent][path.name] = image.source.path
-    for folder, files in planned.items():
-        origin = next(iter(files.values())).parent
-        if folder.resolve() == origin:
-            raise OutputError(f"{folder} is the source itself. Choose another folder with -o.")
-        earlier = Path((read_record(folder) or {}).get("source", origin))
-        if earlier != origin and earlier.exists():
-            raise OutputError(f"{folder} was made from {earlier}. Choose another folder with -o.")
-    journals = {}
-    for folder, files in planned.items():
-        details = {"source": next(iter(files.values())).parent, "settings": settings}
-        claims.enter_context(locked(folder))
-        before = require_free(folder, PRODUCT, files)
-        journals[folder] = Journal(folder)
-        keep = journals[folder].keep_only(steps[folder / name] for name in files)
-        if before and adding:
-            keep |= {*before["files"]} - {*files}
-        claims.enter_context(recorded(folder, PRODUCT, files, details, keep))
-    return journals
-
-
-def _copy_labels(source: Path, outputs: Iterable[Path]) -> None:
-    """Once made, a copy is the user's own."""
-    original = file_called(LABELS_NAME, source)
-    for folder in outputs:
-        if original and not file_called(LABELS_NAME, folder):
-            with whole_file(folder / LABELS_NAME) as partial:
-                shutil.copyfile(original, partial)
-
-
-def _withdraw_orphans(source: Path, found: list[Source], outputs: Iterable[Path]) -> list[str]:
-    """Remove the copies of flights that have left the source, or now have another name there."""
-    root, present, notes = source.resolve(), {own.path.parent for own in found}, []
-    for output in outputs:
-        for folder in [path.parent for path in output.rglob(RECORD_NAME)]:
-            record, origin = read_record(folder) or {}, root / folder.relative_to(output)
-            made_from_it = (record.get("product"), record.get("source")) == (PRODUCT, str(origin))
-            if made_from_it and origin not in present:
-                withdraw(folder)
-                notes.append(f"The images in {folder} were removed, since {origin} has none now.")
-    return notes

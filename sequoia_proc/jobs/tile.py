@@ -1,30 +1,37 @@
 """`tile`: rasters to a store of patches."""
 
+import math
 import re
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from sequoia_proc.constants import MAX_NO_DATA, PATCH_SIDE, STUDY_CROP, PathLike
+from sequoia_proc.constants import MAX_NO_DATA, PATCH_SIDE, STUDY_CROP, BandNames, PathLike
 from sequoia_proc.errors import FrameError, InputError
-from sequoia_proc.io.files import SIMULATED_SUFFIX
-from sequoia_proc.io.foreign import Decoding
+from sequoia_proc.io.decoding import Decoding
+from sequoia_proc.io.files import SIMULATED_SUFFIX, significant
 from sequoia_proc.io.outlines import read_boundaries
 from sequoia_proc.io.raster import Layer, Raster, Window
 from sequoia_proc.io.writing import write_layer
 from sequoia_proc.mapping.footprints import footprints
 from sequoia_proc.mapping.masks import Masks, parse_polygon, within_boundary, within_polygon
-from sequoia_proc.patches import store as patch_store
+from sequoia_proc.patches import store
 from sequoia_proc.patches.tiling import Keep, Patches, Tiling, cut
 from sequoia_proc.runs.batch import run_batch
-from sequoia_proc.runs.records import RECORD_NAME, recorded, require_free
-from sequoia_proc.runs.resume import Journal, stamps, stamps_under, step_key
-from sequoia_proc.sources.finding import Opened, find_sources, open_all
+from sequoia_proc.runs.fingerprints import stamps_under, step_key
+from sequoia_proc.runs.lineage import Lineage
+from sequoia_proc.runs.output import open_output
+from sequoia_proc.runs.records import Record, command_line
+from sequoia_proc.sources.finding import find_sources
+from sequoia_proc.sources.opening import Opened, notes_on, open_all
 from sequoia_proc.sources.selection import flown_near, sampled, without
+
+_ROW_BYTES = 250
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class TileResult:
     with_gaps: int
     outside: int
     left_out: Sequence[str]
+    notes: Sequence[str] = ()
 
 
 def tile(
@@ -55,83 +63,108 @@ def tile(
     sample: int | None = None,
     seed: int = 0,
     files: bool = False,
+    bands: BandNames = None,
     scale: float | None = None,
     offset: float = 0.0,
     nodata: float | None = None,
+    force: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> TileResult:
     """Cut the rasters under `source` into patches. `output` is `patches` with its suffix."""
     source, tiling = Path(source), Tiling(size, stride, crop, max_no_data)
     suffix = re.search(f"{SIMULATED_SUFFIX}$", source.resolve().name)
-    folder = Path(output or patch_store.PRODUCT + (suffix[0] if suffix else ""))
-    settings: dict[str, object] = {
-        "mask": mask,
-        "polygon": polygon,
-        "boundary": boundary,
-        "exclude": exclude,
+    folder = Path(output or store.PRODUCT + (suffix[0] if suffix else ""))
+    settings = {
+        **{"mask": mask, "polygon": polygon, "boundary": boundary, "flown_at": flown_at},
+        **{"exclude": exclude, "sample": sample, "seed": seed, "files": files},
+        **{"bands": bands, "scale": scale, "offset": offset, "nodata": nodata},
     }
-    settings |= {"sample": sample, "seed": seed, "scale": scale, "offset": offset, "nodata": nodata}
-    settings["flown_at"] = flown_at
-    found, journal = find_sources(source, skip=[folder]), Journal(folder)
-    key = step_key(
-        tiling,
-        settings,
-        files,
-        stamps(f for s in found for f in s.files),
-        stamps_under(mask, boundary),
+    words = ["sequoia-proc", "tile", source, "-o", folder]
+    command = command_line(words, asdict(tiling) | settings, tile.__kwdefaults__ or {})
+    details = {"source": source.resolve(), "folder": folder.resolve(), "tiling": asdict(tiling)}
+    lineage = Lineage()
+    found = find_sources(source, lineage, skip=[folder])
+    with open_output(folder, store.PRODUCT, details, command=command, force=force) as out:
+        origins = lineage.origins(found.files, out.earlier_steps, whole=source.is_dir())
+        contents = [(origin.folder, origin.digests) for origin in origins]
+        key = step_key(tiling, settings, contents, stamps_under(mask, boundary))
+        if step := out.finished(key, origins):
+            made = step.result
+        else:
+            opened, faults = open_all(found.sources, Decoding.of(scale, offset, nodata, bands))
+            opened = flown_near(opened, flown_at, source)
+            chosen = sampled(without(opened, exclude, source), sample, seed)
+            made = {"bands": _common_bands(chosen), "rasters": len(chosen), "notes": _notes(chosen)}
+            out.prepare((), origins, _size(chosen, tiling, files), "Give a larger --stride")
+            names = [store.PIXELS_NAME, store.TABLE_NAME]
+            names += [n for image in chosen for n in _file_names(image, tiling)] if files else []
+            out.prepare(names, origins)
+            parts = _parts(chosen, tiling, _keeper(opened, mask, polygon, boundary), faults)
+            cuts = run_batch(
+                lambda part: cut(part[0].layer, tiling, *part[1:]),
+                parts,
+                "Tiling",
+                workers,
+                scheduler,
+            )
+            with closing(cuts):
+                pieces = zip((image for image, *_ in parts), cuts, strict=True)
+                made |= _write(out.staging, pieces, (len(made["bands"]), size, size), files, faults)
+            made["left_out"] = [*dict.fromkeys(faults)]
+            if not made["kept"]:
+                raise InputError(_why_none(source, made))
+            out.add("" if faults else key, names, made, origins)  # what failed gets another try
+        out.commit({"bands": made["bands"], "settings": settings})
+    counts = (made[name] for name in ("rasters", "kept", "with_gaps", "outside"))
+    rasters, kept, with_gaps, outside = counts
+    left_out, notes = (
+        [*made["left_out"], *found.left_out],
+        [*made["notes"], *found.notes, *out.notes],
     )
-    if earlier := journal.results.get(key):
-        return TileResult(folder, **earlier, left_out=[])
-    opened, faults = open_all(found, Decoding(scale, offset, nodata))
-    opened = flown_near(opened, flown_at, source)
-    chosen = sampled(without(opened, exclude, source), sample, seed)
-    parts = _parts(chosen, tiling, _keeper(opened, mask, polygon, boundary), faults)
-    bands = _common_bands(chosen)
-    details = {
-        "source": source.resolve(),
-        "bands": bands,
-        "tiling": asdict(tiling),
-        "settings": settings,
-    }
-    names = [patch_store.PIXELS_NAME, patch_store.TABLE_NAME]
-    names += [name for image in chosen for name in _file_names(image, tiling)] if files else []
+    return TileResult(folder, rasters, kept, with_gaps, outside, left_out, notes)
 
-    counts, append = np.zeros(3, int), None
-    require_free(folder, patch_store.PRODUCT, names)
-    with ExitStack() as claims:
-        cuts = run_batch(
-            lambda p: cut(p[0].layer, tiling, *p[1:]), parts, "Tiling", workers, scheduler
-        )
-        for (image, *_), done in zip(parts, claims.enter_context(closing(cuts)), strict=True):
-            if isinstance(done, FrameError):
-                faults.append(str(done))
+
+def _notes(images: list[Opened]) -> list[str]:
+    first = images[0]
+    unnamed = f"{first.source.path} does not say what it holds. --bands names its band(s)."
+    return notes_on(images) + [unnamed] * (first.layer.bands[0] == "band1")
+
+
+def _size(images: list[Opened], tiling: Tiling, files: bool) -> int:
+    """In bytes, if no patch were left out."""
+    count = sum(math.prod(map(len, tiling.corners(image.layer))) for image in images)
+    return count * (4 * len(images[0].layer.bands) * tiling.size**2 + _ROW_BYTES) * (1 + files)
+
+
+def _write(
+    folder: Path,
+    pieces: Iterable[tuple[Opened, Patches | FrameError]],
+    shape: tuple[int, int, int],
+    files: bool,
+    faults: list[str],
+) -> Counter[str]:
+    counts = Counter(kept=0, with_gaps=0, outside=0)
+    with store.store_writer(folder, shape) as append:
+        for image, patches in pieces:
+            if isinstance(patches, FrameError):
+                faults.append(str(patches))
                 continue
-            counts += len(done.places), done.with_gaps, done.outside
-            if not len(done.places):
-                continue
-            if append is None:  # only now, so that a wrong mask does not cost the earlier store
-                claims.enter_context(recorded(folder, patch_store.PRODUCT, names, details))
-                append = claims.enter_context(
-                    patch_store.store_writer(folder, done.pixels.shape[1:])
-                )
-            append(done, about_patches(image, size))
+            counts.update(
+                kept=len(patches.places), with_gaps=patches.with_gaps, outside=patches.outside
+            )
+            append(patches, about_patches(image, shape[-1]))
             if files:
-                _write_files(folder, image, done)
-    if not counts[0]:
-        remedy = faults[0] if faults else "Check the mask, polygon or boundary, and --nodata."
-        raise InputError(
-            f"{source} gave no patches: {counts[1]} had too much no data and {counts[2]} lay "
-            f"outside the mask. {remedy}"
-        )
-    totals = {
-        "rasters": len(chosen),
-        **dict(zip(("kept", "with_gaps", "outside"), counts.tolist(), strict=True)),
-    }
-    journal.keep_only(())
-    if not faults:
-        journal.add(key, [RECORD_NAME, *names], totals)
-    return TileResult(folder, **totals, left_out=list(dict.fromkeys(faults)))
+                _write_files(folder, image, patches)
+    return counts
+
+
+def _why_none(source: Path, made: Record) -> str:
+    remedy = next(iter(made["left_out"]), "Check the mask, polygon or boundary, and --nodata.")
+    return (
+        f"{source} gave no patches: {made['with_gaps']} had too much no data and "
+        f"{made['outside']} lay outside the mask. {remedy}"
+    )
 
 
 def about_patches(image: Opened, size: int) -> dict[str, object]:
@@ -140,7 +173,7 @@ def about_patches(image: Opened, size: int) -> dict[str, object]:
     return vars(known) | {
         "flight": image.flight,
         "capture": image.capture,
-        "size_m": pixel_m and round(pixel_m * size, 3),
+        "size_m": pixel_m and significant(pixel_m * size, 4),
         "source": str(image.source.path),
     }
 

@@ -14,8 +14,8 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import InputError
 from sequoia_proc.geometry.attitude import through
-from sequoia_proc.io.foreign import MAX_PIXELS, MAX_SIDE
 from sequoia_proc.io.raster import Georeference, Layer, Provenance, Shape, Window
+from sequoia_proc.io.reading import MAX_PIXELS, MAX_SIDE
 from sequoia_proc.mapping.placement import Placed, Placement
 
 _NODE_STEP = 8  # weights are smooth, so they are worked out at every eighth pixel

@@ -7,7 +7,8 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.errors import InputError
 from sequoia_proc.geometry.attitude import through
 from sequoia_proc.io.crs import WGS84, reprojected
-from sequoia_proc.sources.finding import Opened, Source, by_flight
+from sequoia_proc.sources.finding import Source
+from sequoia_proc.sources.opening import Opened, by_flight
 
 
 @dataclass(frozen=True, eq=False)

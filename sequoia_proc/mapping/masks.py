@@ -12,8 +12,8 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.geometry.attitude import through
+from sequoia_proc.io.decoding import Decoding
 from sequoia_proc.io.files import PHOTO_SUFFIXES, TIFF_SUFFIXES, visible_files
-from sequoia_proc.io.foreign import Decoding
 from sequoia_proc.io.gdal import open_dataset, placeless_allowed
 from sequoia_proc.io.raster import Georeference, Layer, Window
 from sequoia_proc.io.reading import open_raster
@@ -100,7 +100,7 @@ class Masks:
             raise FrameError(f"{self.path} has no mask for {capture}. Add {capture}.png to it.")
         if path.suffix.lower() not in TIFF_SUFFIXES:
             return _stretched(_picture(path), layer, path)
-        mask = open_raster(path, Decoding(scale=1))
+        mask = open_raster(path, Decoding(scale=1, nodata=np.nan))
         if mask.place and mask.place.crs and layer.place and layer.place.crs:
             return _reprojected(path, mask.place.crs, layer.place)
         return _stretched(mask, layer, path)

@@ -24,7 +24,7 @@ def disagreements(placement: Placement, workers: int | None) -> Array:
         found = []
         for own, other in zip(here, there, strict=True):
             moved = cv2.warpPerspective(other, matrix, size, borderValue=(np.nan,))
-            apart, level = np.abs(_cells(own - moved)), np.maximum(_cells(own), 1e-6)
+            apart, level = np.abs(_cells(own - moved)), np.maximum(_cells(own), 1e-30)
             shared = (apart / level if len(here) > 1 else apart)[np.isfinite(apart)]
             found.append(np.median(shared) if shared.size else np.nan)
         return np.array(found)

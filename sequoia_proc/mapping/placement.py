@@ -16,7 +16,7 @@ from sequoia_proc.mapping.initial_poses import Guess, first_guess
 from sequoia_proc.mapping.stations import Stations
 from sequoia_proc.mapping.ties import Ties, find_ties
 from sequoia_proc.runs.batch import run_batch
-from sequoia_proc.sources.finding import Opened
+from sequoia_proc.sources.opening import Opened
 
 PHOTOGRAMMETRY = "Use `sequoia-proc reflectance --per-band`, and give its files to OpenDroneMap."
 _FEATURE_WIDTH, _FEATURES = 400, 900

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from sequoia_proc.io.crs import local_metres
-from sequoia_proc.sources.finding import Opened
+from sequoia_proc.sources.opening import Opened
 
 _LEAST_CELL_M = 100.0
 _CELL_HEIGHTS = 2.0  # wider than any gap between the lines of one survey

@@ -14,7 +14,7 @@ from sequoia_proc.errors import FrameError
 from sequoia_proc.flight.scan import Capture
 from sequoia_proc.geometry.registration import Reference, align
 from sequoia_proc.geometry.warp import Grid, Maps, View, resample, sensor_maps, sensor_nodes
-from sequoia_proc.indices import compute_index
+from sequoia_proc.indices import INDICES
 from sequoia_proc.radiometry.sensor import radiance
 
 type Line = tuple[float, float]  # reflectance = factor * radiance + offset
@@ -102,7 +102,7 @@ def register(
         for strip in strips.values():
             strip.clip(0, ceiling, out=strip)
         if index:
-            compute_index(index, strips, pixels[0, :, columns])
+            INDICES[index].of([strips[b] for b in INDICES[index].bands], pixels[0, :, columns])
         else:
             np.stack(list(strips.values()), out=pixels[..., columns])
     return Processed(names, pixels, {band: a.residual_px for band, a in aligned.items()})

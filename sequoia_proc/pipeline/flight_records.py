@@ -71,13 +71,22 @@ def capture_row(capture: Capture) -> Row:
     }
 
 
+def identity(flight: Flight) -> Record:
+    """What a flight's folder is known by, from its first capture on."""
+    return {
+        "flight_id": flight.id,
+        "camera": {"name": flight.camera.name, "serial": flight.camera.serial},
+        "capture_ids": [capture.id for capture in flight.captures],
+        "panel_ids": [capture.id for capture in flight.panels],
+    }
+
+
 def flight_record(
     flight: Flight, calibration: Calibration, plan: Plan, tasks: Sequence[Task]
 ) -> Record:
     tilt = calibration.light.tilt
     return {
         "settings": plan.settings.affecting_results(),
-        "camera": {"name": flight.camera.name, "serial": flight.camera.serial},
         "height_m": flight.height.metres if flight.height else None,
         "height_source": flight.height.source if flight.height else None,
         "calibration": {
@@ -90,7 +99,6 @@ def flight_record(
                 for shot in calibration.shots
             ],
         },
-        "capture_ids": [capture.id for capture in flight.captures],
         **_recipe_record(plan, tasks),
     }
 
@@ -135,7 +143,6 @@ def _recipe_record(plan: Plan, tasks: Sequence[Task]) -> Record:
     """Enough to make any capture's bands again from its raw frames."""
     rig = plan.rig
     return {
-        "folder": plan.folder.resolve(),
         "rig": {
             "grid": asdict(rig.grid),
             "reference": rig.reference,

@@ -36,6 +36,7 @@ class FlightOptions(TypedDict, total=False):
     tilt_correction: bool
     keep_all: bool
     compress: bool
+    force: bool
     workers: int | None
     scheduler: str | None
 
@@ -55,6 +56,7 @@ class Settings:
     tilt_correction: bool = True
     keep_all: bool = False
     compress: bool = False
+    force: bool = False
     workers: int | None = None
     scheduler: str | None = None
 
@@ -75,4 +77,4 @@ class Settings:
         )
 
     def affecting_results(self) -> Mapping[str, object]:
-        return {k: v for k, v in vars(self).items() if k not in ("workers", "scheduler")}
+        return {k: v for k, v in vars(self).items() if k not in ("force", "workers", "scheduler")}

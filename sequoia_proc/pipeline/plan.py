@@ -1,12 +1,12 @@
 """Everything that is decided once per flight, and the work that is left for each capture."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import cv2
 import numpy as np
-import tifffile
 
 from sequoia_proc import quality
 from sequoia_proc.arrays import Array
@@ -19,14 +19,17 @@ from sequoia_proc.flight import clock
 from sequoia_proc.flight.height import Height
 from sequoia_proc.flight.scan import Capture
 from sequoia_proc.indices import INDICES
+from sequoia_proc.io.files import significant
+from sequoia_proc.io.flight_names import names_of
 from sequoia_proc.io.raster import Provenance, Raster
+from sequoia_proc.io.reading import read_raster
 from sequoia_proc.io.writing import write_raster
 from sequoia_proc.pipeline.capture import Line, Rig, register, sensor_images
 from sequoia_proc.pipeline.options import Settings
 from sequoia_proc.quality import Measures
 from sequoia_proc.radiometry.calibration import CEILINGS, Scale
 from sequoia_proc.radiometry.sensor import radiance
-from sequoia_proc.runs.resume import stamps, step_key
+from sequoia_proc.runs.fingerprints import stamps, step_key
 
 STACK = "reflectance"
 PER_BAND = "per-band reflectance"
@@ -36,7 +39,7 @@ _THUMBNAIL_WIDTH = 240
 type Row = dict[str, object]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Task:
     """`known` is what the tags say of its quality. A `pictured` one is shown in the report."""
 
@@ -56,10 +59,11 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`product` is an index's name, `STACK` or `PER_BAND`."""
+    """`product` is an index's name, `STACK` or `PER_BAND`. Rasters are written to `folder`."""
 
     product: str
     folder: Path
+    flight_id: str
     rig: Rig
     calibration: str
     scale: Scale
@@ -77,7 +81,7 @@ class Plan:
         """For each task, a name that changes with anything that its result depends on."""
         rig, settings = self.rig, self.settings
         shared = step_key(
-            (self.product, self.folder.name, self.calibration, self.scale, self.height),
+            (self.product, self.flight_id, self.calibration, self.scale, self.height),
             (self.typical, settings.black_level, settings.keep_all, settings.compress),
             (rig.grid, rig.near, [(view.optics, view.correction) for view in rig.views.values()]),
         )
@@ -89,12 +93,10 @@ class Plan:
             for task in tasks
         ]
 
-    def recall(self, task: Task, row: Row) -> Outcome:
-        """The outcome of a task that an earlier run has done."""
-        if not (task.pictured and row["status"] == "ok"):
-            return Outcome(row)
-        pixels = tifffile.imread(self.folder / self.files(task)[-1])
-        return Outcome(row, _thumbnail(pixels[-1] if pixels.ndim == 3 else pixels))
+    def size_of(self, task: Task) -> int:
+        """About how many bytes its files take."""
+        bands = 1 if self.product in INDICES else len(task.lines)
+        return 4 * bands * self.rig.grid.width * self.rig.grid.height
 
     def run(self, task: Task) -> Outcome:
         """Check, process and store one capture. Each check comes as early as it can."""
@@ -145,7 +147,7 @@ class Plan:
         row = {
             "status": "ok",
             "reason": quality.objection(measures, self.typical),
-            "median": round(float(np.median(valid)), 4) if valid.size else None,
+            "median": significant(float(np.median(valid)), 4) if valid.size else None,
             **_cells(measures),
         }
         return Outcome(row, _thumbnail(plane) if task.pictured else None)
@@ -157,7 +159,8 @@ class Plan:
         return Provenance(
             camera=capture.camera.name,
             serial=capture.camera.serial,
-            flight=self.folder.name,
+            flight=names_of(self.flight_id)[0],
+            flight_id=self.flight_id,
             capture=capture.name,
             time=time_text(capture),
             date=capture.day.isoformat() if clock.is_set(capture) else None,
@@ -177,6 +180,14 @@ class Plan:
             sensor_model=None if sensor_model == "own" else sensor_model,
             registration_px=measures.registration_px and round(measures.registration_px, 3),
         )
+
+
+def recalled(task: Task, row: Row, paths: Sequence[Path]) -> Outcome:
+    """The outcome of a task whose files an earlier run wrote to these paths."""
+    if task.pictured and paths:
+        with suppress(FrameError):  # the user may have changed it
+            return Outcome(row, _thumbnail(read_raster(paths[-1]).pixels[-1]))
+    return Outcome(row)
 
 
 def _thumbnail(plane: Array) -> Array:

@@ -73,7 +73,15 @@ def plan_flight(
     ]
     typical = replace(typical, sharpness=median(sharp) if sharp else None)
     plan = Plan(
-        product, folder, rig, calibration.mode, calibration.scale, flight.height, typical, settings
+        product,
+        folder,
+        flight.id,
+        rig,
+        calibration.mode,
+        calibration.scale,
+        flight.height,
+        typical,
+        settings,
     )
     pictured = set(spread_sample(steady.captures, _MOST_PICTURED))
     lines = np.stack(np.broadcast_arrays(calibration.factors, calibration.offsets), -1).tolist()

@@ -18,9 +18,9 @@ from sequoia_proc.io.raster import Layer, Raster
 from sequoia_proc.io.reading import open_raster
 from sequoia_proc.pipeline.capture import Rig, register, sensor_images
 from sequoia_proc.radiometry.calibration import CEILINGS
-from sequoia_proc.runs.records import RECORD_NAME, Record, read_record
-from sequoia_proc.runs.resume import stamps
-from sequoia_proc.sources.finding import Opened
+from sequoia_proc.runs.fingerprints import stamps
+from sequoia_proc.runs.records import RECORD_NAME, Record, read_record, relocated
+from sequoia_proc.sources.opening import Opened
 
 _STACK_FOLDERS = ("reflectance", "bands")
 _CHECKED_SIDE = 200
@@ -66,7 +66,7 @@ def _record(folder: Path, *_stamp: object) -> Record | None:
 def _from_raw(record: Record, raster: Path) -> Raster:
     entry = record["captures"][raster.stem]
     frames = {
-        band: read_frame(_wherever_now(Path(name), Path(record["folder"]), raster.parent))
+        band: read_frame(relocated(name, record, raster.parent))
         for band, name in entry["files"].items()
     }
     reference = frames[record["rig"]["reference"]]
@@ -83,16 +83,6 @@ def _from_raw(record: Record, raster: Path) -> Raster:
     ceiling = CEILINGS[record["calibration"]["scale"]]
     done = register(images, rig, tuple(entry["lines"]), ceiling=ceiling)
     return Raster(done.pixels, done.bands)
-
-
-def _wherever_now(path: Path, old_folder: Path, folder: Path) -> Path:
-    """A raw frame in its old place, or moved along with the results."""
-    moved = (
-        new / path.relative_to(old)
-        for old, new in zip(old_folder.parents, folder.parents, strict=False)
-        if path.is_relative_to(old)
-    )
-    return path if path.exists() else next(moved, path)
 
 
 def _reproduces(stack: Layer, index: Layer) -> bool:

@@ -1,6 +1,6 @@
 """From the folders that the user names to flights, each with its panel settings."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -9,7 +9,7 @@ from sequoia_proc.constants import Paths
 from sequoia_proc.errors import InputError
 from sequoia_proc.flight.scan import Capture, find_frames, read_card
 from sequoia_proc.flight.sorties import Flight, flights, outings
-from sequoia_proc.io.files import as_paths
+from sequoia_proc.io.files import IMAGE_SUFFIXES, TIFF_SUFFIXES, as_paths
 from sequoia_proc.pipeline.heights import with_heights
 from sequoia_proc.pipeline.panel_search import with_panels_found
 from sequoia_proc.radiometry.panel import group_shots
@@ -21,6 +21,7 @@ class Survey:
     flights: list[tuple[Flight, PanelSettings]]
     unreadable: dict[Path, str]
     notes: list[str]
+    capture_ids: set[str]
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,16 @@ class Inputs:
     panels: list[Path]
     settings: dict[Path, PanelSettings]
     given: PanelSettings
+    other_images: list[Path]
 
 
-def find_inputs(sources: Paths, given: PanelSettings) -> Inputs:
+def find_inputs(sources: Paths, given: PanelSettings, results: Collection[Path] = ()) -> Inputs:
+    """The folders of earlier `results`, should they lie among the sources, are no inputs."""
     sources = as_paths(sources)
-    roots, frames = [path.resolve() for path in sources], find_frames(sources)
+    roots = [path.resolve() for path in sources]
+    images = [path for path in find_frames(sources, IMAGE_SUFFIXES) if path.parent not in results]
+    frames = [path for path in images if path.suffix.lower() in TIFF_SUFFIXES]
+    others = [path for path in images if path.suffix.lower() not in TIFF_SUFFIXES]
     if not frames:
         raise InputError(
             f"{', '.join(map(str, sources))} holds no raw multispectral frames. Give "
@@ -45,7 +51,7 @@ def find_inputs(sources: Paths, given: PanelSettings) -> Inputs:
     settings = {folder: nearest_settings(folder, roots) for folder in folders}
     named = given.paths or [path for saved in settings.values() for path in saved.paths]
     panels = find_frames([*dict.fromkeys(named)])
-    return Inputs(frames, panels, settings, given)
+    return Inputs(frames, panels, settings, given, others)
 
 
 def survey(inputs: Inputs, height: float | None = None) -> Survey:
@@ -70,13 +76,22 @@ def survey(inputs: Inputs, height: float | None = None) -> Survey:
         for capture, *_ in group_shots(unflown)
         if capture not in used
     ]
+    if others := inputs.other_images:
+        notes.append(
+            f"{len(others):,} image(s), such as {others[0]}, are no TIFF and were skipped."
+        )
     if not found:
         raise InputError(
             f"{unflown[0].first.path} shows a panel. Give the flight's folder as well."
         )
     one_camera = len({flight.camera for flight in found}) == 1
     settings = [_settings_of(flight, inputs, one_camera) for flight in found]
-    return Survey(list(zip(found, settings, strict=True)), card.unreadable, notes)
+    return Survey(
+        list(zip(found, settings, strict=True)),
+        card.unreadable,
+        notes,
+        {c.id for c in card.captures},
+    )
 
 
 def _settings_of(flight: Flight, inputs: Inputs, one_camera: bool) -> PanelSettings:

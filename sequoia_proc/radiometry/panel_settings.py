@@ -37,6 +37,11 @@ class PanelSettings:
     binding: bool = True
     camera: str = ""
 
+    @property
+    def values(self) -> object:
+        """What decides a calibration, wherever it was given."""
+        return self.reflectance, self.regions, [path.name for path in self.paths]
+
     def over(self, fallback: PanelSettings) -> PanelSettings:
         return replace(
             self if self.reflectance else fallback,

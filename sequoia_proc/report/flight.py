@@ -49,6 +49,7 @@ type Rows = Sequence[Mapping[str, Any]]
 
 def write_report(
     path: Path,
+    name: str,
     product: str,
     flight: Flight,
     calibration: Calibration,
@@ -75,7 +76,7 @@ def write_report(
         path,
         "sequoia_proc.report",
         "flight.html",
-        title=f"Flight {path.parent.name}: {product.upper() if product in INDICES else product}",
+        title=f"Flight {name}: {product.upper() if product in INDICES else product}",
         mood="care" if warnings and not mood else mood,
         verdict=verdict,
         warnings=warnings,
@@ -97,7 +98,7 @@ def write_report(
         panels=_panels(calibration),
         drift=_drift(calibration),
         thumbnails={
-            name: picture_uri(coloured(own, low, high)) for name, own in thumbnails.items()
+            capture: picture_uri(coloured(own, low, high)) for capture, own in thumbnails.items()
         },
         left_out=left_out[:_MOST_LISTED],
         left_out_counts=Counter(row["status"] for row in left_out),

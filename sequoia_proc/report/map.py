@@ -12,7 +12,7 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.indices import INDICES
 from sequoia_proc.io.crs import WGS84, reprojected
 from sequoia_proc.io.files import write_json
-from sequoia_proc.io.raster import Raster
+from sequoia_proc.io.raster import LIMITS, Raster
 from sequoia_proc.io.writing import to_bytes
 from sequoia_proc.mapping.placement import Placement
 from sequoia_proc.report.charts import Axis, Series, chart
@@ -75,7 +75,7 @@ def overlap_text(differences: Mapping[str, float]) -> str:
 def warnings_on(summary: Mapping[str, Any]) -> list[str]:
     overlaps = summary["overlap_difference"] or {"": 0}
     good = _GOOD_BAND_OVERLAP if len(overlaps) > 1 else _GOOD_INDEX_OVERLAP
-    without_fix = summary.get("without_fix", [])
+    without_fix = summary["without_fix"]
     causes = {
         "The drone hardly moved, so the map's heading rests on the compass, and its scale on the "
         "flight height.": summary["matched"] and not summary["heading_from_gps"],
@@ -89,7 +89,10 @@ def warnings_on(summary: Mapping[str, Any]) -> list[str]:
         f"Overlapping frames differ by {overlap_text(overlaps)}, so the calibration did not "
         "follow the light everywhere. Compare plots with care.": max(overlaps.values()) > good,
     }
-    return [text for text, applies in causes.items() if applies]
+    return [
+        *(LIMITS[word] for word in summary["limits"]),
+        *(text for text, applies in causes.items() if applies),
+    ]
 
 
 def write_map_report(

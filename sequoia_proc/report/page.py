@@ -7,7 +7,7 @@ import cv2
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.io.files import whole_file, write_text
+from sequoia_proc.io.files import whole_file, without_folders, write_text
 from sequoia_proc.version import __version__
 
 
@@ -20,9 +20,16 @@ def write_page(path: Path, package: str, template: str, **values: object) -> Non
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=_for_sharing,
     )
     pages.filters["percent"] = lambda share: "–" if share is None else f"{100 * share:.1f} %"
     write_text(path, pages.get_template(template).render(version=__version__, **values))
+
+
+def _for_sharing(value: object) -> object:
+    """Pages get passed on, and a path tells a user's name and much else."""
+    is_text = isinstance(value, Path) or (type(value) is str and not value.startswith("data:"))
+    return without_folders(str(value)) if is_text else value
 
 
 def encoded(rgb: Array, suffix: str) -> bytes:

@@ -12,7 +12,7 @@ from sequoia_proc.report.page import write_page
 _MOST_DRAWN, _MOST_NAMED, _MOST_LISTED = 200, 8, 500
 
 
-def write_plots_page(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+def write_plots_page(path: Path, rows: Sequence[Mapping[str, Any]], notes: Sequence[str]) -> None:
     curves: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
     dated = all(row["date"] for row in rows)
     for row in rows:
@@ -47,4 +47,6 @@ def write_plots_page(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
                 "chart": chart(lines, when, Axis(f"mean {band}")) if drawn else None,
             }
         )
-    write_page(path, "sequoia_proc.report", "plots.html", title="Plots", sections=sections)
+    write_page(
+        path, "sequoia_proc.report", "plots.html", title="Plots", sections=sections, notes=notes
+    )

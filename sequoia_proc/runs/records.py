@@ -1,24 +1,77 @@
-"""`run.json`: what a command put into a folder, and so what it may later replace there."""
+"""`run.json`: what a command put into a folder, from what, and how to make it again."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Set
-from contextlib import contextmanager, suppress
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from sequoia_proc.errors import InputError, OutputError
-from sequoia_proc.io.files import PARTIAL, write_json, writing_to
-from sequoia_proc.runs.resume import JOURNAL_NAME
-from sequoia_proc.version import __version__
+from sequoia_proc.errors import InputError
+from sequoia_proc.io.files import quoted
+from sequoia_proc.runs.fingerprints import Fingerprint
 
 RECORD_NAME = "run.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 type Record = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Origin:
+    """The `files` of one `folder` that a step read.
+
+    `flight_id` finds a flight's folder again after it is renamed. A step that took the `whole`
+    flight is also out of date once the flight has more frames.
+    """
+
+    folder: Path
+    files: Mapping[str, Fingerprint]
+    flight_id: str | None = None
+    whole: bool = False
+
+    @property
+    def digests(self) -> list[tuple[str, str]]:
+        return [(name, known.digest) for name, known in self.files.items()]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A piece of work that is done whole or not at all, such as one capture or one map.
+
+    `key` names all that decided it. A file's fingerprint is None where that is not known.
+    """
+
+    key: str
+    files: Mapping[str, Fingerprint | None]
+    result: Any = None
+    origins: Sequence[Origin] = field(default_factory=tuple)
+
+    def to_json(self, folder: Path) -> Record:
+        """With its origins relative to `folder`, so that a project can be moved or copied."""
+        origins = [vars(o) | {"folder": relative_path(o.folder, folder)} for o in self.origins]
+        return vars(self) | {"origins": origins}
+
+    @classmethod
+    def from_json(cls, stored: Record, folder: Path) -> Self:
+        def fingerprints(files: Record) -> dict[str, Any]:
+            return {name: known and Fingerprint(*known) for name, known in files.items()}
+
+        origins = [
+            Origin(
+                Path(os.path.normpath(folder / origin["folder"])),
+                fingerprints(origin["files"]),
+                origin["flight_id"],
+                origin["whole"],
+            )
+            for origin in stored["origins"]
+        ]
+        return cls(stored["key"], fingerprints(stored["files"]), stored["result"], origins)
+
+
 def read_record(folder: Path, name: str = RECORD_NAME) -> Record | None:
-    """The folder's record, or None if no command of ours has written to it."""
+    """The folder's record in today's format, or None if no command of ours has written to it."""
     path = folder / name
     try:
         record = json.loads(path.read_bytes())
@@ -28,121 +81,70 @@ def read_record(folder: Path, name: str = RECORD_NAME) -> Record | None:
         return None
     if record["format_version"] > FORMAT_VERSION:
         raise InputError(f"{path} is from a newer release. Upgrade sequoia-proc to open it.")
-    return record
+    return _from_version_1(record, path) if record["format_version"] == 1 else record
 
 
-@contextmanager
-def locked(folder: Path, name: str = RECORD_NAME) -> Iterator[None]:
-    """Keep other runs out of a folder. The system lifts the lock if this one is killed."""
-    from filelock import FileLock, Timeout
+def _from_version_1(record: Record, path: Path) -> Record:
+    """It had no fingerprints. But it was written last, so files that are older are untouched."""
+    written_ns, steps = path.stat().st_mtime_ns, []
+    for name in record["files"]:
+        with suppress(OSError):
+            state = (path.parent / name).stat()
+            is_untouched = state.st_mtime_ns <= written_ns or not record["complete"]
+            known = Fingerprint(state.st_size, state.st_mtime_ns, "") if is_untouched else None
+            steps.append(Step("", {name: known}).to_json(path.parent))
+    # Nor did it say where it lay. A folder is usually beside its source, if the two have moved.
+    source = Path(record.get("source", ""))
+    place = {} if source.exists() else {"folder": str(source.parent / path.parent.resolve().name)}
+    return place | record | {"steps": steps}
 
-    lock = FileLock(folder.resolve() / _lock_name(name), blocking=False, is_singleton=True)
-    with writing_to(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise OutputError(
-                f"Another run is writing to {folder}. Wait for it to end, or choose another "
-                "folder with -o."
-            ) from None
+
+def steps_of(record: Record | None, folder: Path) -> list[Step]:
+    """`folder` is where the record lies now, resolved."""
+    return [Step.from_json(stored, folder) for stored in (record or {}).get("steps", ())]
+
+
+def relative_path(path: Path, start: Path) -> str:
     try:
-        yield
-    finally:
-        lock.release()
+        return path.relative_to(start, walk_up=True).as_posix()
+    except ValueError:  # on another drive
+        return path.as_posix()
 
 
-def require_free(
-    folder: Path, product: str, files: Iterable[str], name: str = RECORD_NAME
-) -> Record | None:
-    """Fail unless these files can be written without harm. Returns the earlier record."""
-    earlier = read_record(folder, name)
-    if earlier and earlier["product"] != product:
-        raise OutputError(f"{folder} holds {earlier['product']}. Choose another folder with -o.")
-    owned = {name, *earlier["files"]} if earlier else set()
-    for own in (name, *files):
-        if not (path := folder / own).exists():
+def relocated(path: str | Path, record: Record, folder: Path) -> Path:
+    """Where a path of a record's is now: moved along with the record's `folder`, or as it was."""
+    then = Path(record.get("folder", folder.resolve()))
+    moved = Path(os.path.normpath(folder.resolve() / relative_path(Path(path), then)))
+    return moved if moved.exists() else Path(path)
+
+
+def command_line(
+    words: Iterable[object], options: Mapping[str, object], defaults: Mapping[str, object]
+) -> str:
+    """What to type for the same result: `words`, then the `options` that are not their default."""
+    line = list(words)
+    for name, value in options.items():
+        option = "--" + name.removesuffix("_height").replace("_", "-")
+        if value in (None, (), [], defaults.get(name)):
             continue
-        if own not in owned:
-            raise OutputError(
-                f"{path} was not written by this program and would be replaced. "
-                "Move it, or choose another place with -o."
-            )
-        with writing_to(path):  # Excel's lock on it shows now, not after the work
-            path.open("r+b").close()
-    return earlier
+        if isinstance(value, bool):
+            line.append(option if value else f"--no{option[1:]}")
+        elif isinstance(value, list | tuple) and not isinstance(value[0], int | float):
+            line += [word for entry in value for word in (option, _typed(entry))]
+        else:
+            line += [option, _typed(value)]
+    return " ".join(map(quoted, line))
 
 
-@contextmanager
-def recorded(
-    folder: Path,
-    product: str,
-    files: Iterable[str],
-    details: Mapping[str, object],
-    keep: Collection[str] = (),
-    name: str = RECORD_NAME,
-) -> Iterator[Record]:
-    """Claim `files` in a folder for the block, which may add to the record that it is given.
-
-    The earlier run's files go, except those in `keep`. The record is written first, so that a run
-    that dies leaves files that the next one knows to be its own, and is marked complete last.
-    """
-    planned = list(dict.fromkeys([*files, *sorted(keep)]))
-    with locked(folder, name):
-        earlier = require_free(folder, product, [own for own in planned if own not in keep], name)
-        if earlier:
-            write_json(folder / name, earlier | {"complete": False})
-            _remove(folder, [own for own in earlier["files"] if own not in keep])
-        record: Record = {
-            "software": "sequoia-proc",
-            "version": __version__,
-            "format_version": FORMAT_VERSION,
-            "product": product,
-            "complete": False,
-            **details,
-            "files": planned,
-        }
-        write_json(folder / name, record)
-        swept = planned if name == RECORD_NAME else []  # else other runs may share the folder
-        _remove_partial(folder, swept)
-        yield record
-        _remove_partial(folder, swept)  # those of a cluster's worker that died
-        written = [own for own in planned if (folder / own).exists()]
-        write_json(folder / name, record | {"complete": True, "files": written})
+def _typed(value: object) -> str:
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}={_typed(entry)}" for name, entry in value.items())
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
-def supersedes(own: Set[str], earlier: Set[str], same_source: bool) -> bool:
-    """Whether a result of these captures takes the place of an earlier one.
-
-    A part of a flight, given from elsewhere, must not take the place of the whole.
-    """
-    return bool(own & earlier) and (same_source or own >= earlier)
-
-
-def withdraw(folder: Path) -> None:
-    """Remove a run's results, and nothing else in its folder."""
-    with locked(folder):
-        if record := read_record(folder):
-            write_json(folder / RECORD_NAME, record | {"complete": False})
-            _remove(folder, [*record["files"], JOURNAL_NAME, RECORD_NAME])
-    _remove(folder, [_lock_name(RECORD_NAME)])
-    with suppress(OSError):  # the user's own files may be in it
-        folder.rmdir()
-
-
-def _lock_name(record_name: str) -> str:
-    return f".{record_name.lstrip('.')}.lock"
-
-
-def _remove_partial(folder: Path, names: Iterable[str]) -> None:
-    for part in {name.rpartition("/")[0] for name in names}:
-        _remove(folder / part, [path.name for path in (folder / part).glob(f".*{PARTIAL}")])
-
-
-def _remove(folder: Path, names: Iterable[str]) -> None:
-    root = folder.resolve()
-    for name in names:
-        path = root / name
-        if path.parent.resolve().is_relative_to(root):  # an edited record reaches no further
-            with writing_to(path):
-                path.unlink(missing_ok=True)
+def mending(record: Record, folder: Path) -> str:
+    """How to make a folder's results again, as the end of a message."""
+    if not (command := record.get("command")):
+        return "Run the command that made it again."
+    place = Path(os.path.normpath(folder.resolve() / command["run_in"]))
+    return f"{'Run' if place == Path.cwd().resolve() else f'In {place}, run'}: {command['line']}"

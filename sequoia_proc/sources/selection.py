@@ -8,7 +8,8 @@ from pathlib import Path
 from statistics import median
 
 from sequoia_proc.errors import InputError
-from sequoia_proc.sources.finding import Opened, Source, by_flight
+from sequoia_proc.sources.finding import Source
+from sequoia_proc.sources.opening import Opened, by_flight
 
 _SAME_LEVEL = 1.25
 
