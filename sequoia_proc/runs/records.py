@@ -93,8 +93,8 @@ def _from_version_1(record: Record, path: Path) -> Record:
             is_untouched = state.st_mtime_ns <= written_ns or not record["complete"]
             known = Fingerprint(state.st_size, state.st_mtime_ns, "") if is_untouched else None
             steps.append(Step("", {name: known}).to_json(path.parent))
-    # Nor did it say where it lay. A folder is usually beside its source, if the two have moved.
-    source = Path(record.get("source", ""))
+    # Nor did it say where it lay. Patches are usually beside their source, if the two have moved.
+    source = Path(record["source"] if record["product"] == "patches" else "")
     place = {} if source.exists() else {"folder": str(source.parent / path.parent.resolve().name)}
     return place | record | {"steps": steps}
 
