@@ -5,3 +5,6 @@ from .jobs.evaluate import evaluate as evaluate
 from .jobs.predict import predict as predict
 from .jobs.study import altitude_study as altitude_study
 from .jobs.train import train as train
+from .model.loaded import Model as Model
+from .model.loaded import load_model as load_model
+from .options import TrainingOptions as TrainingOptions

@@ -1,15 +1,13 @@
 """The `classify` command. Options and messages only; heavy packages load on first use."""
 
-import ctypes
-import sys
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
 import classify
-from classify.choices import Network, RecipeName, SplitKind
-from classify.jobs.options import Settings
+from classify.constants import Network, RecipeName, SplitKind
+from classify.options import Settings
 from sequoia_proc.cli.shell import (
     PATH,
     Program,
@@ -24,7 +22,6 @@ from sequoia_proc.io.files import quoted
 from sequoia_proc.version import __version__
 
 _MOST_FLIGHTS_SHOWN = 30
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 data_arguments = click.argument("data", nargs=-1, required=True, type=PATH)
 model_option = click.option("--model", type=PATH, default="model", help="The model's folder.")
@@ -75,10 +72,6 @@ def main() -> None:
       classify train patches/ --labels stages.csv
       classify predict patches/
     """
-    # glibc would keep a network's large buffers on its heap, where they strand hundreds of MB.
-    if mallopt := sys.platform == "linux" and getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, 5_000_000)
-        mallopt(_M_TRIM_THRESHOLD, 64_000_000)
 
 
 @main.command()

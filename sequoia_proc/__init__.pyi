@@ -1,11 +1,15 @@
+from . import stages as stages
 from .cameras import read_frame as read_frame
 from .cameras import read_pixels as read_pixels
 from .errors import CalibrationError as CalibrationError
 from .errors import FrameError as FrameError
 from .errors import InputError as InputError
 from .errors import OutputError as OutputError
+from .errors import ProtectedError as ProtectedError
+from .errors import StageOrderError as StageOrderError
 from .indices import INDICES as INDICES
 from .indices import compute_index as compute_index
+from .io.raster import Provenance as Provenance
 from .io.raster import Raster as Raster
 from .io.reading import read_raster as read_raster
 from .io.writing import write_raster as write_raster
@@ -19,6 +23,8 @@ from .jobs.process import reflectance as reflectance
 from .jobs.simulate import simulate_altitude as simulate_altitude
 from .jobs.tile import tile as tile
 from .patches.store import read_patches as read_patches
+from .pipeline.options import FlightOptions as FlightOptions
+from .pipeline.survey import read_flights as read_flights
 from .runs.progress import show_progress as show_progress
 
 __version__: str

@@ -1,18 +1,60 @@
 """What a frame would look like from higher up."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import get_args
 from zlib import crc32
 
 import cv2
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.constants import LENS_BLUR_PX, SENSOR_NOISE
-from sequoia_proc.indices import compute_index
+from sequoia_proc.constants import LENS_BLUR_PX, SENSOR_NOISE, AltitudeMethod
+from sequoia_proc.errors import InputError
+from sequoia_proc.indices import INDICES, compute_index
 from sequoia_proc.io.raster import RGB, Layer, Shape, Window, size_of
 
+SAME_HEIGHT = 1.03  # heights from GPS are not known more closely
 _PHOTO_GAMMA = 2.2
+
+
+@dataclass(frozen=True)
+class HigherCamera:
+    """How to simulate a height; see `stages.simulate_altitude`."""
+
+    method: AltitudeMethod = "bilinear"
+    keep_size: bool = False
+    blur: float = LENS_BLUR_PX
+    noise: float = SENSOR_NOISE
+
+    def __post_init__(self) -> None:
+        if self.method not in get_args(AltitudeMethod):
+            raise InputError(f"method must be one of {', '.join(get_args(AltitudeMethod))}.")
+
+    def view_of(self, layer: Layer, from_m: float, to_m: float, index: str | None = None) -> Layer:
+        """A layer as from `to_m` metres up, or an `index` of it."""
+        ratio, known = min(1.0, from_m / to_m), layer.provenance
+        if self.method == "optical":
+            noise = 0 if layer.bands[0] in INDICES else self.noise  # which is in the bands
+            seen = seen_from_higher(layer, ratio, self.blur, noise, known.capture or "")
+            higher = as_index(seen, index)
+        else:
+            higher = resized(as_index(layer, index), shrunk(layer.shape, ratio))
+        if self.keep_size:
+            higher, ratio = resized(higher, layer.shape), 1.0
+        known = replace(
+            known,
+            height_m=to_m,
+            height_source="simulated",
+            simulated=self.method,
+            simulated_from_m=known.simulated_from_m or from_m,
+            shrink=ratio * (known.shrink or 1),
+            focal_px=known.focal_px and known.focal_px * ratio * to_m / from_m,
+            axis_col=known.axis_col and (known.axis_col + 0.5) * ratio - 0.5,
+            axis_row=known.axis_row and (known.axis_row + 0.5) * ratio - 0.5,
+            steps=(*known.steps, "simulate_altitude"),
+        )
+        return replace(higher, provenance=known)
 
 
 def shrunk(shape: Shape, ratio: float) -> Shape:

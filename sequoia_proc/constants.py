@@ -17,6 +17,13 @@ type PathLike = str | os.PathLike[str]
 type Paths = PathLike | Sequence[PathLike]
 type BandNames = str | Sequence[str] | None
 
+# What `--skip` calls each stage that it can leave out.
+SKIPPABLE = {
+    "vignetting": "correct_vignetting",
+    "undistortion": "undistort",
+    "registration": "register",
+}
+
 SUNSHINE_SMOOTHING_S = 0.5
 PATCH_SIDE = 50
 STUDY_CROP = "600x450"

@@ -19,3 +19,7 @@ class OutputError(InputError):
 
 class ProtectedError(OutputError):
     """A result that the user has changed, or that cannot be made again, is in the way."""
+
+
+class StageOrderError(InputError):
+    """A stage was applied twice, or after one that it must come before."""

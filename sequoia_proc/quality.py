@@ -1,12 +1,14 @@
 """Whether a capture is fit for use. Only clearly unusable ones are rejected."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.cameras.frame import Triple
+from sequoia_proc.flight.scan import Capture
 
 MAX_TILT_DEG = 30.0
 MAX_SATURATED = 0.25
@@ -52,37 +54,61 @@ def sharpness(image: Array) -> float | None:
     """
     rows, columns = image.shape
     step, edge = max(4, columns // 50), _LAGS[-1]
-    own, *others = (
+    centre, *others = (
         image[edge + y : rows - edge + y : step, edge + x : columns - edge + x : step]
         for y, x in [(0, 0), *(_WAYS[:, None] * _LAGS[:, None]).reshape(-1, 2).tolist()]
     )
-    squares = np.square(np.nan_to_num(np.array(others) - own)).mean((1, 2)).reshape(len(_WAYS), -1)
+    squares = (
+        np.square(np.nan_to_num(np.array(others) - centre)).mean((1, 2)).reshape(len(_WAYS), -1)
+    )
     rise = squares.max(1) - squares[:, 0]
     if rise.max() <= squares[:, 0].max():
         return None
     return float(((squares[:, 1] - squares[:, 0]) / np.maximum(rise, 1e-30)).min())
 
 
-def objection(own: Measures, typical: Measures) -> str | None:
+def objection(capture: Measures, typical: Measures) -> str | None:
     """Why a capture is unusable, or None."""
     usual_height = typical.height_m or 0
-    if own.height_m and usual_height > 5 and own.height_m < LEAST_HEIGHT_SHARE * usual_height:
-        return f"take-off or landing: {own.height_m:.0f} m up, in a flight at {usual_height:.0f} m"
+    if (
+        capture.height_m
+        and usual_height > 5
+        and capture.height_m < LEAST_HEIGHT_SHARE * usual_height
+    ):
+        return (
+            f"take-off or landing: {capture.height_m:.0f} m up, in a flight at {usual_height:.0f} m"
+        )
     # A camera that is meant to look sideways does so throughout.
-    if own.tilt_deg and own.tilt_deg > max(MAX_TILT_DEG, (typical.tilt_deg or 0) + 15):
-        return f"tilted by {own.tilt_deg:.0f}°"
-    if own.light_change and own.light_change > MAX_LIGHT_CHANGE:
-        return f"the light changed by a factor of {own.light_change:.1f}"
-    if own.saturated_share and own.saturated_share > MAX_SATURATED:
-        return f"{own.saturated_share:.0%} of it is saturated"
-    if own.clipped_share and own.clipped_share > MAX_SATURATED:
-        return f"{own.clipped_share:.0%} of it comes out above a reflectance of 1"
-    if own.level is not None and own.level < LEAST_LEVEL:
+    if capture.tilt_deg and capture.tilt_deg > max(MAX_TILT_DEG, (typical.tilt_deg or 0) + 15):
+        return f"tilted by {capture.tilt_deg:.0f}°"
+    if capture.light_change and capture.light_change > MAX_LIGHT_CHANGE:
+        return f"the light changed by a factor of {capture.light_change:.1f}"
+    if capture.saturated_share and capture.saturated_share > MAX_SATURATED:
+        return f"{capture.saturated_share:.0%} of it is saturated"
+    if capture.clipped_share and capture.clipped_share > MAX_SATURATED:
+        return f"{capture.clipped_share:.0%} of it comes out above a reflectance of 1"
+    if capture.level is not None and capture.level < LEAST_LEVEL:
         return "nearly black"
     usual_sharpness = typical.sharpness or 0
     blurred_below = min(_SOFT, _FULL_BLUR + 0.35 * (usual_sharpness - _FULL_BLUR))
-    if own.sharpness is not None and usual_sharpness > _SOFT and own.sharpness < blurred_below:
+    if (
+        capture.sharpness is not None
+        and usual_sharpness > _SOFT
+        and capture.sharpness < blurred_below
+    ):
         return "blurred"
-    if own.registration_px and own.registration_px > MAX_RESIDUAL_PX:
-        return f"its bands stay {own.registration_px:.1f} px apart"
+    if capture.registration_px and capture.registration_px > MAX_RESIDUAL_PX:
+        return f"its bands stay {capture.registration_px:.1f} px apart"
     return None
+
+
+def measures_from_tags(capture: Capture) -> Measures:
+    """What is known of a capture before its pixels are read."""
+    attitude = capture.first.attitude_deg
+    return Measures(tilt_deg(attitude) if attitude else None, capture.height_m)
+
+
+def typical_of_flight(captures: Sequence[Measures], height_m: float | None) -> Measures:
+    """Of a flight at this height, by its captures' tags."""
+    tilts = [measures.tilt_deg for measures in captures if measures.tilt_deg is not None]
+    return Measures(float(np.median(tilts)) if tilts else None, height_m)

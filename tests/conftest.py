@@ -4,6 +4,7 @@ import shutil
 import pytest
 from click.testing import CliRunner
 from filelock import FileLock
+from helpers.support import write_fields
 from hypothesis import settings
 from support import PANEL, SCENE, small_flight
 
@@ -85,3 +86,21 @@ def demo(tmp_path_factory, worker_id):
 
 def link_raw_frames(source, target):
     return (os.link if source.endswith(".TIF") else shutil.copy2)(source, target)
+
+
+@pytest.fixture(scope="session")
+def fields(tmp_path_factory):
+    return write_fields(tmp_path_factory.mktemp("fields"), (200, 250))
+
+
+@pytest.fixture(scope="session")
+def weights(tmp_path_factory):
+    """Stands in for ImageNet's, so that the tests need no network."""
+    import torch
+    from safetensors.torch import save_file
+    from torchvision.models import resnet18
+
+    torch.manual_seed(0)
+    path = tmp_path_factory.mktemp("weights") / "resnet18.safetensors"
+    save_file(resnet18().state_dict(), path)
+    return str(path)

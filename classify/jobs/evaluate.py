@@ -6,11 +6,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
-from classify import evaluation
-from classify.cross_validation import cross_followed, cross_validate
-from classify.evaluation import HeldOut, split_record, write_evaluation
-from classify.jobs.options import Settings, TrainingOptions
-from classify.jobs.preparing import (
+from classify.data.labels import require_column, selected
+from classify.data.samples import Samples
+from classify.data.splits import group_names, image_keys
+from classify.data.stages import Stages, bbch
+from classify.evaluation import held_out as evaluation
+from classify.evaluation.cross_validation import cross_validate, cross_validated_sequences
+from classify.evaluation.held_out import HeldOut, split_record, write_evaluation
+from classify.evaluation.metrics import Metrics, measure
+from classify.model.card import (
+    DEFAULT_MODEL,
+    SPLIT_NAME,
+    ModelCard,
+    evaluation_folder,
+    open_model,
+    require_fit,
+)
+from classify.model.loaded import load_model
+from classify.options import Settings, TrainingOptions
+from classify.training.preparing import (
     WORK_FOLDER,
     load_labelled,
     notes_on,
@@ -18,20 +32,6 @@ from classify.jobs.preparing import (
     stages_of,
     trainer_for,
 )
-from classify.labels import require_column, selected
-from classify.metrics import Metrics, measure
-from classify.model import (
-    DEFAULT_MODEL,
-    SPLIT_NAME,
-    ModelCard,
-    answers_of,
-    evaluation_folder,
-    open_model,
-    require_fit,
-)
-from classify.samples import Samples
-from classify.splits import group_names, image_keys
-from classify.stages import Stages, bbch
 from sequoia_proc.arrays import Array
 from sequoia_proc.constants import PathLike, Paths
 from sequoia_proc.errors import InputError
@@ -59,7 +59,23 @@ def evaluate(
     series: str | None = None,
     **options: Unpack[TrainingOptions],
 ) -> EvaluationResult:
-    """Score `model` on labelled data or, given `folds`, cross-validate the recipe."""
+    """Score a saved model on labelled data, or cross-validate a recipe.
+
+    Args:
+        data: A patch store, or a folder of rasters or photos, or several.
+        output: The folder that gets the metrics, the predictions and a report.
+        model: The model's folder.
+        folds: Cross-validate the recipe with this many folds instead.
+        series: A column, such as `plot`, whose values are each followed through their dates.
+        **options: See `TrainingOptions`.
+
+    Returns:
+        The metrics, as in `metrics.json`.
+
+    Raises:
+        InputError: If the input or an option cannot be used, or is out of date.
+        OutputError: If the output cannot be written, or a result that is protected is in the way.
+    """
     settings, output = Settings(**options), Path(output)
     require_writable(output, PRODUCT, evaluation.FILES, settings.force)
     if folds is None:
@@ -77,7 +93,7 @@ def evaluate(
         if folds is None:
             smoothed = card.followed(held.answers.probabilities, held.samples.table, column)
         else:
-            smoothed, _ = cross_followed(held, column, stages)
+            smoothed, _ = cross_validated_sequences(held, column, stages)
         held = replace(held, answers=replace(held.answers, probabilities=smoothed))
     details = {"settings": vars(settings)}
     with replacing(output, PRODUCT, evaluation.FILES, details, force=settings.force) as out:
@@ -90,7 +106,7 @@ def _score_model(
     data: Paths, folder: Path, card: ModelCard, settings: Settings
 ) -> tuple[HeldOut, dict[str, Any]]:
     first = as_paths(data)[0]
-    samples = load_labelled(data, settings, card.look.patch_side)
+    samples = load_labelled(data, settings, card.input_spec.patch_side)
     if card.crop and "crop" in samples.table and samples.table["crop"].nunique() > 1:
         samples = selected(samples, {"crop": card.crop})
     require_fit(card, samples, folder, first)
@@ -109,7 +125,7 @@ def _score_model(
     }
     held = HeldOut(
         samples,
-        answers_of(folder, card, samples),
+        load_model(folder).answers(samples),
         groups,
         card.about["commonest_stage"],
     )

@@ -6,24 +6,24 @@ from pathlib import Path
 
 import pandas as pd
 
-from classify import season
-from classify.labels import find_table, require_column, with_columns
-from classify.loading import load
-from classify.model import (
+from classify.data.labels import find_table, require_column, with_columns
+from classify.data.loading import load
+from classify.data.samples import Samples
+from classify.model.card import (
     DEFAULT_MODEL,
     DEMO_MODEL,
     ModelCard,
-    answers_of,
     differences,
     is_synthetic,
     open_model,
     read_model_card,
     require_fit,
 )
-from classify.pictures import draw_stages, staged_rasters, write_stage_map
-from classify.predictions import TABLE_NAME, prediction_table, summarised, write_frame
-from classify.samples import Samples
-from classify.zones import ZONE, ZONES_NAME, Zones
+from classify.model.loaded import load_model
+from classify.model.predictions import TABLE_NAME, prediction_table, summarised, write_frame
+from classify.report.pictures import draw_stages, staged_rasters, write_stage_map
+from classify.report.zones import ZONE, ZONES_NAME, Zones
+from classify.season import series as season
 from sequoia_proc.constants import BandNames, PathLike
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.io.outlines import read_boundaries
@@ -62,7 +62,27 @@ def predict(
     bands: BandNames = None,
     force: bool = False,
 ) -> PredictResult:
-    """Predict without PyTorch. `by` is `flight`, `folder` or a column, also of a labels table."""
+    """Tell the stage of patches, rasters or photos. It needs no PyTorch.
+
+    Args:
+        data: A patch store, an image, or a folder of rasters or photos.
+        output: The folder that gets the tables and pictures.
+        model: The model's folder.
+        by: What the summary groups by: `flight`, `folder`, or a column of the labels.
+        series: A column, such as `plot`, whose values are each followed through their dates.
+        zones: A file of outlines, to get the stage of each on each date.
+        labels: A table with further columns. By default, `labels.csv` in `data`.
+        pictures: Draw the stages over each raster.
+        bands: The names of the bands of other programs' rasters that do not state them.
+        force: Also replace results that you have changed, or that cannot be made again.
+
+    Returns:
+        The table of samples, and its summary.
+
+    Raises:
+        InputError: If the input or an option cannot be used, or is out of date.
+        OutputError: If the output cannot be written, or a result that is protected is in the way.
+    """
     data, output = Path(data), Path(output)
     require_writable(output, PREDICTIONS, [TABLE_NAME, SUMMARY_NAME], force)
     outlines = read_boundaries(Path(zones)) if zones else None
@@ -71,7 +91,7 @@ def predict(
         samples = _with_table(samples, data, labels, [by, series or by])
     zoned = outlines and Zones.of(samples, outlines)
     samples = zoned.marked(samples) if zoned else samples
-    grouping, answers = _grouping(samples, by), answers_of(folder, card, samples)
+    grouping, answers = _grouping(samples, by), load_model(folder).answers(samples)
     if series:
         series = require_column(samples, series, "--series")
         # What lies outside every zone is in no series, and keeps its own answer.
@@ -99,8 +119,12 @@ def predict(
 
     def draw(stem: str) -> None:
         layer = samples.source_of(rasters[stem].first_row).layer
-        draw_stages(staging / f"{stem}.jpg", layer, rasters[stem], card.look.side, card.stages)
-        write_stage_map(staging / f"{stem}.tif", layer, rasters[stem], card.look.side, card.stages)
+        draw_stages(
+            staging / f"{stem}.jpg", layer, rasters[stem], card.input_spec.side, card.stages
+        )
+        write_stage_map(
+            staging / f"{stem}.tif", layer, rasters[stem], card.input_spec.side, card.stages
+        )
 
     details: Record = {
         "data": data.resolve(),
@@ -140,10 +164,13 @@ def model_and_samples(
     """With no model at hand, synthetic data gets the demo's model and real data gets none."""
     if folder == Path(DEFAULT_MODEL) and not folder.exists():
         samples = load(data, crop="full", bands=bands)
-        if is_synthetic(samples) and samples.look == (card := read_model_card(DEMO_MODEL)).look:
+        if (
+            is_synthetic(samples)
+            and samples.input_spec == (card := read_model_card(DEMO_MODEL)).input_spec
+        ):
             return DEMO_MODEL, card, samples
     card = open_model(folder, data)
-    samples = load(data, card.look.patch_side, "full", bands)
+    samples = load(data, card.input_spec.patch_side, "full", bands)
     require_fit(card, samples, folder, data)
     return folder, card, samples
 

@@ -9,9 +9,13 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from classify.evaluation import PAGE_NAME, versions
-from classify.jobs.options import Settings, TrainingOptions
-from classify.jobs.preparing import (
+from classify.data.samples import Samples
+from classify.evaluation.held_out import PAGE_NAME, versions
+from classify.evaluation.metrics import scores
+from classify.model.confidence import Answers, softmax
+from classify.model.predictions import TABLE_NAME, prediction_table, write_frame
+from classify.options import Settings, TrainingOptions
+from classify.training.preparing import (
     load_labelled,
     notes_on,
     split_of,
@@ -19,10 +23,6 @@ from classify.jobs.preparing import (
     trainer_for,
     united,
 )
-from classify.judging import Answers, softmax
-from classify.metrics import scores
-from classify.predictions import TABLE_NAME, prediction_table, write_frame
-from classify.samples import Samples
 from sequoia_proc.constants import PathLike, Paths
 from sequoia_proc.errors import InputError
 from sequoia_proc.io.files import as_paths
@@ -61,6 +61,21 @@ def altitude_study(
 
     Each seed holds out other groups; with `folds`, each seed cross-validates. Finished models'
     scores are kept in `output`, so a study that is interrupted or extended goes on from there.
+
+    Args:
+        sets: For each name, its data.
+        output: The folder that gets the table and a report.
+        test_only: The names of sets not to train on.
+        seeds: How often to repeat.
+        folds: Cross-validate with this many folds for each seed.
+        **options: See `TrainingOptions`.
+
+    Returns:
+        A table with a row for each pair of a training set and a test set.
+
+    Raises:
+        InputError: If the data, its labels or an option cannot be used.
+        OutputError: If the output cannot be written.
     """
     settings, output = Settings(**options), Path(output)
     if unknown := [name for name in test_only if name not in sets]:
@@ -89,7 +104,7 @@ def altitude_study(
             found = trainer.held_out_scores(
                 samples.take(trained), split.groups[trained], seed, tested, label
             )
-            for (test, rows), own, (logits, familiar) in zip(
+            for (test, rows), test_set, (logits, familiar) in zip(
                 tests.items(), tested, found, strict=True
             ):
                 about: dict[str, Any] = {
@@ -98,9 +113,9 @@ def altitude_study(
                     "seed": seed,
                     "fold": fold,
                 }
-                about |= {"label": own.table["stage"], "group": split.groups[rows]}
+                about |= {"label": test_set.table["stage"], "group": split.groups[rows]}
                 results.append(
-                    prediction_table(own, Answers(softmax(logits), familiar), stages).assign(
+                    prediction_table(test_set, Answers(softmax(logits), familiar), stages).assign(
                         **about
                     )
                 )
@@ -119,7 +134,7 @@ def altitude_study(
         cells = table.astype(object).where(table.notna(), None).to_dict("records")
         write_page(
             out.staged(PAGE_NAME),
-            "classify",
+            "classify.report",
             "study.html",
             title="Altitude study",
             rows={name: [c for c in cells if c["trained_on"] == name] for name in trained_sets},
@@ -134,13 +149,13 @@ def altitude_study(
 def _filled_in(name: str, paths: Paths, settings: Settings) -> Samples:
     parts: list[Samples] = []
     for path in as_paths(paths):
-        own = load_labelled(path, settings)
-        if parts and (own.table["date"] == "").any():
+        part = load_labelled(path, settings)
+        if parts and (part.table["date"] == "").any():
             raise InputError(
                 f"{path} has images without a date, so it cannot fill in {name}. Add a date column."
             )
         covered = {day for part in parts for day in part.table["date"]}
-        parts.append(own.take(np.flatnonzero(~own.table["date"].isin(covered))))
+        parts.append(part.take(np.flatnonzero(~part.table["date"].isin(covered))))
     samples = united(parts)
     return replace(samples, table=samples.table.assign(_set=name))
 
@@ -148,11 +163,11 @@ def _filled_in(name: str, paths: Paths, settings: Settings) -> Samples:
 def _table(predictions: pd.DataFrame, trained_sets: list[str], sets: list[str]) -> pd.DataFrame:
     rows = []
     for trained, tested in product(trained_sets, sets):
-        own = predictions[
+        cell = predictions[
             (predictions["trained_on"] == trained) & (predictions["tested_on"] == tested)
         ]
-        right = own["label"] == own["best_guess"]
-        row = {"trained_on": trained, "tested_on": tested, **scores(own, right)}
+        right = cell["label"] == cell["best_guess"]
+        row = {"trained_on": trained, "tested_on": tested, **scores(cell, right)}
         row["low"], row["high"] = row["accuracy_interval"] or (np.nan, np.nan)
-        rows.append(row | {"seed_spread": right.groupby(own["seed"]).mean().std()})
+        rows.append(row | {"seed_spread": right.groupby(cell["seed"]).mean().std()})
     return pd.DataFrame(rows, columns=_COLUMNS)

@@ -9,28 +9,19 @@ from typing import Unpack
 
 import numpy as np
 
-from classify import evaluation
-from classify.course import typical_durations
-from classify.evaluation import commonest, split_record, write_evaluation
-from classify.jobs.fitting import Fitted, fit_and_score
-from classify.jobs.options import Settings, TrainingOptions
-from classify.jobs.preparing import (
-    WORK_FOLDER,
-    load_labelled,
-    notes_on,
-    split_of,
-    stages_of,
-    trainer_for,
-)
-from classify.metrics import Metrics
-from classify.model import (
+from classify.data.samples import Samples
+from classify.data.splits import Split
+from classify.data.stages import Stages
+from classify.evaluation import held_out as evaluation
+from classify.evaluation.held_out import commonest, split_record, write_evaluation
+from classify.evaluation.metrics import Metrics
+from classify.model.card import (
     CARD_NAME,
     FAMILIARITY_NAME,
     GRAPH_NAME,
     QUICK_GRAPH_NAME,
     SPLIT_NAME,
     WEIGHTS_NAME,
-    Graphs,
     ModelCard,
     Start,
     evaluation_folder,
@@ -38,10 +29,19 @@ from classify.model import (
     open_model,
     require_fit,
 )
-from classify.predictions import write_frame
-from classify.samples import Samples
-from classify.splits import Split
-from classify.stages import Stages
+from classify.model.graphs import Graphs
+from classify.model.predictions import write_frame
+from classify.options import Settings, TrainingOptions
+from classify.season.sequence import typical_durations
+from classify.training.fitting import Fitted, fit_and_score
+from classify.training.preparing import (
+    WORK_FOLDER,
+    load_labelled,
+    notes_on,
+    split_of,
+    stages_of,
+    trainer_for,
+)
 from sequoia_proc.constants import PathLike, Paths
 from sequoia_proc.errors import InputError, OutputError
 from sequoia_proc.io.files import whole_file, write_json, write_text
@@ -83,13 +83,30 @@ def train(
     overwrite: bool = False,
     **options: Unpack[TrainingOptions],
 ) -> TrainResult:
-    """Train on patches or photos. An interrupted run goes on when it is started again."""
+    """Train a model, and score it on groups that it has not seen.
+
+    An interrupted run goes on when it is started again.
+
+    Args:
+        data: A patch store, or a folder of rasters or photos, or several.
+        output: The model's folder. Each sample's scores go into `<output>-evaluation`.
+        from_model: A saved model to adapt, with its network and recipe.
+        overwrite: Replace a model that is already there.
+        **options: See `TrainingOptions`.
+
+    Returns:
+        The held-out metrics of each model; there is one for each crop.
+
+    Raises:
+        InputError: If the input or an option cannot be used, or is out of date.
+        OutputError: If the output cannot be written, or a result that is protected is in the way.
+    """
     settings, output = Settings(**options), Path(output)
     overwrite, beside = overwrite or settings.force, evaluation_folder(output)
     _require_replaceable(output, beside, overwrite, settings.force)
     start = Start(Path(from_model), open_model(Path(from_model), "DATA")) if from_model else None
-    samples = load_labelled(data, settings, start.card.look.patch_side if start else None)
-    from classify.learning.loop import best_device
+    samples = load_labelled(data, settings, start.card.input_spec.patch_side if start else None)
+    from classify.training.pytorch.loop import best_device
 
     crops = samples.table.get("crop")
     if crops is None or crops.nunique() == 1:
@@ -114,8 +131,8 @@ def train(
     with locked(output):
         models = {
             f: finished.get(f)
-            or _train_one(own, crop, f, beside / f.relative_to(output), settings, start)
-            for f, (own, crop) in plans.items()
+            or _train_one(of_crop, crop, f, beside / f.relative_to(output), settings, start)
+            for f, (of_crop, crop) in plans.items()
         }
     if output not in plans and _has_model(output):  # `predict` would go on using that one
         with open_output(output, PRODUCT, force=settings.force) as earlier:
@@ -164,9 +181,9 @@ def _train_one(
     settings: Settings,
     start: Start | None,
 ) -> Metrics:
-    from classify.learning.export import export
-    from classify.learning.networks import channels
-    from classify.learning.trainer import familiarity
+    from classify.training.pytorch.export import export
+    from classify.training.pytorch.networks import channels
+    from classify.training.pytorch.trainer import familiarity
 
     samples, stages = _stages(samples, settings, start)
     trainer = trainer_for(samples, stages, settings, folder, start)
@@ -189,8 +206,8 @@ def _train_one(
         network=trainer.network,
         recipe=recipe,
         stages=stages,
-        look=samples.look,
-        channels=channels(trainer.network, samples.look),
+        input_spec=samples.input_spec,
+        channels=channels(trainer.network, samples.input_spec),
         synthetic=is_synthetic(samples),
         crop=crop,
         temperature=fitted.temperature,
@@ -207,7 +224,7 @@ def _train_one(
                     trained.table, split.groups[fitted.rows["train"]], stages.names
                 ),
             },
-            "course_temperature": fitted.course_temperature,
+            "course_temperature": fitted.sequence_temperature,
             "history": fitted.history,
             "versions": evaluation.versions(),
         },
@@ -241,7 +258,7 @@ def _write_split(path: Path, samples: Samples, split: Split, fitted: Fitted) -> 
 def _write_network(folder: Path, fitted: Fitted, graphs: Graphs) -> None:
     from safetensors.torch import save
 
-    from classify.learning.checkpoint import weights_of
+    from classify.training.pytorch.checkpoint import weights_of
 
     weights = save(weights_of(fitted.model))
     files = {WEIGHTS_NAME: weights, GRAPH_NAME: graphs.exact, QUICK_GRAPH_NAME: graphs.quick}

@@ -1,8 +1,6 @@
 """Camera files to frozen, typed values. The only package that knows the name of a tag."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +29,17 @@ class NotRawError(FrameError):
 
 
 def read_frame(path: PathLike) -> Frame:
-    """Read what a raw band file says about itself. Its pixels are left on disk."""
+    """Read what a raw band file says about itself. Its pixels are left on disk.
+
+    Args:
+        path: A TIFF as a Parrot, MicaSense or DJI camera wrote it.
+
+    Returns:
+        Its camera, band, time, position, lens, sensor response and light sensor records.
+
+    Raises:
+        FrameError: If it is damaged, already processed, or from another camera.
+    """
     tags = read_tags(Path(path))
     if "GDAL_METADATA" in tags or "GeoKeyDirectoryTag" in tags:
         raise NotRawError(f"{path} is a processed raster. Give the folder of raw frames.")
@@ -53,7 +61,7 @@ def read_frame(path: PathLike) -> Frame:
         raise FrameError(f"{path} has an impossible black level or exposure. {COPY_AGAIN}")
     if min(frame.optics.shape) < _LEAST_SIDE:
         raise FrameError(f"{path} is under {_LEAST_SIDE} px a side, so no raw frame. {COPY_AGAIN}")
-    return replace(frame, plain_pixels=tags.values.get("PlainPixels"))
+    return frame
 
 
 def read_frames(paths: Iterable[Path]) -> tuple[list[Frame], dict[Path, FrameError]]:
@@ -80,8 +88,19 @@ def _with_borrowed_models(frames: list[Frame]) -> list[Frame]:
     ]
 
 
-def read_pixels(frame: Frame) -> Array:
-    """The stored counts, unrotated: lens and vignetting tags refer to this array."""
+def read_pixels(frame: Frame | PathLike) -> Array:
+    """Read the counts of a raw band file.
+
+    Args:
+        frame: The file, or what `read_frame` made of it.
+
+    Returns:
+        Whole numbers as (row, column), unrotated: lens and vignetting tags refer to this array.
+
+    Raises:
+        FrameError: If the file is damaged, or is no raw frame.
+    """
+    frame = frame if isinstance(frame, Frame) else read_frame(frame)
     pixels = _stored_pixels(frame)
     if frame.response.black >= _LEAST_BLACK and _has_lost_sectors(pixels, frame.response.black):
         raise FrameError(
@@ -98,12 +117,6 @@ def _has_lost_sectors(pixels: Array, black: float) -> bool:
 
 
 def _stored_pixels(frame: Frame) -> Array:
-    if frame.plain_pixels:  # spares parsing the directory again, which takes longer than this
-        (offset, dtype), (rows, columns) = frame.plain_pixels, frame.optics.shape
-        with suppress(OSError, ValueError):
-            return np.fromfile(frame.path, dtype, rows * columns, offset=offset).reshape(
-                rows, columns
-            )
     with open_page(frame.path) as page:
         if page.shape != frame.optics.shape or page.dtype not in ("uint8", "uint16"):
             raise FrameError(f"{frame.path} does not hold one band of raw counts. {COPY_AGAIN}")

@@ -103,6 +103,11 @@ class Response:
     row_slope: float = 0.0
     sensor_model: SensorModelOrigin = "own"
 
+    @property
+    def full_scale(self) -> float:
+        """The radiance of a pixel that is about to saturate."""
+        return self.scale * (self.saturation - self.black)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Sunshine:
@@ -160,5 +165,4 @@ class Frame:
     height_m: float | None = None
     wavelength_nm: float | None = None
     panel: PanelTag | None = None
-    plain_pixels: tuple[int, str] | None = None  # their offset and type, if stored in one piece
     notes: tuple[str, ...] = ()

@@ -174,9 +174,9 @@ def _gains(table: tuple[float, ...] | None) -> Array:
 
 def _sensitivity(tags: Tags, table: tuple[float, ...] | None) -> float:
     """This unit's sensitivity in this band: tagged, or the reference unit's scaled by the lamp."""
-    own = optional(lambda: tags.pair("Camera:IrradianceSensitivities")[0])
-    if own is not None and own > 0:
-        return own
+    tagged = optional(lambda: tags.pair("Camera:IrradianceSensitivities")[0])
+    if tagged is not None and tagged > 0:
+        return tagged
     reference = optional(lambda: tags.pair("Camera:IrradianceSensitivitiesGolden")[0])
     if reference is None or reference <= 0:
         reference = REFERENCE_SENSITIVITY.get(pix4d.band(tags), math.nan)

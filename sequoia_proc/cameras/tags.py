@@ -173,13 +173,6 @@ def read_tags(path: Path) -> Tags:
                     f"{path} has a tag of over {MAX_TAG_VALUES:,} values. {COPY_AGAIN}"
                 )
             values[tag.name] = tag.value
-        if (
-            page.is_final
-            and page.bitspersample in (8, 16)
-            and page.dtype.kind == "u"
-            and page.samplesperpixel == 1
-        ):
-            values["PlainPixels"] = int(page.dataoffsets[0]), page.dtype.str
         for directory in ("ExifTag", "GPSTag"):
             values.update(values.pop(directory, {}))
         if packet := values.pop("XMP", None):

@@ -15,7 +15,7 @@ from sequoia_proc.cli.shell import (
     finish,
     output_option,
 )
-from sequoia_proc.constants import BlackLevel, CalibrationMode
+from sequoia_proc.constants import SKIPPABLE, BlackLevel, CalibrationMode
 from sequoia_proc.indices import INDICES
 from sequoia_proc.io.files import quoted
 from sequoia_proc.pipeline.options import Settings
@@ -95,6 +95,12 @@ processing_options = combined(
         help="Level the sunshine records, where tilt explains them.",
     ),
     click.option("--keep-all", is_flag=True, help="Keep captures of poor quality too."),
+    click.option(
+        "--skip",
+        type=click.Choice(list(SKIPPABLE)),
+        multiple=True,
+        help="Leave out a stage, to see what it is worth. Repeatable.",
+    ),
     compress_option,
     batch_options,
 )

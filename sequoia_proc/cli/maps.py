@@ -81,8 +81,8 @@ def plots(maps: tuple[Path, ...], boundaries: Path, output: Path, **options: Any
 def describe_maps(result: MosaicResult) -> None:
     from sequoia_proc.report.map import overlap_text
 
-    for own in result.maps:
-        about = own.summary
+    for made in result.maps:
+        about = made.summary
         click.echo(
             f"{about['flight']}: {counted(about['matched'], 'frame')} matched, "
             f"{about['from_gps']} placed from GPS, {len(about['left_out'])} left out"
@@ -93,7 +93,7 @@ def describe_maps(result: MosaicResult) -> None:
                 f"{overlap_text(about['overlap_difference'])}."
             )
         size = f"{about['width']:,} x {about['height']:,} px of {about['resolution_m']:g} m"
-        click.echo(f"  Wrote {own.path} ({size}); see {own.path.with_suffix('.html').name}")
+        click.echo(f"  Wrote {made.path} ({size}); see {made.path.with_suffix('.html').name}")
 
 
 def describe_plots(result: PlotsResult) -> None:

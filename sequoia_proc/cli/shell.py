@@ -29,8 +29,8 @@ class Program(click.Group):
         return list(self.commands)  # in the order of the work, not of the alphabet
 
     def invoke(self, ctx: click.Context) -> Any:
-        # It logs what our own messages already say about a damaged file.
-        logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+        for library in ("tifffile", "exifread"):  # they log what our own messages already say
+            logging.getLogger(library).setLevel(logging.CRITICAL)
         if isinstance(sys.stdout, io.TextIOWrapper):  # a name must not crash an old console
             sys.stdout.reconfigure(errors="backslashreplace")
         try:

@@ -12,7 +12,7 @@ import shapely
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.constants import NDVI_COVER
-from sequoia_proc.geometry.attitude import through
+from sequoia_proc.geometry.homography import transform_points
 from sequoia_proc.indices import INDICES, compute_index
 from sequoia_proc.io.outlines import Boundaries
 from sequoia_proc.io.raster import Georeference, Layer, Window, size_of, windows
@@ -43,7 +43,9 @@ class Outline:
     @cached_property
     def window(self) -> Window:
         """The part of the map around it, which is empty if it lies beside the map."""
-        points = through(np.linalg.inv(self.place.matrix), shapely.get_coordinates(self.shape))
+        points = transform_points(
+            np.linalg.inv(self.place.matrix), shapely.get_coordinates(self.shape)
+        )
         size = self.layer.shape[::-1]
         left, top = np.floor(points.min(0)).clip(0, size).astype(int).tolist()
         right, bottom = np.ceil(points.max(0)).clip(0, size).astype(int).tolist()
@@ -63,7 +65,7 @@ class Outline:
     def valid_share(self, valid: int, on_map: int) -> float:
         rows, columns = self.layer.shape
         corners = np.array([(0, 0), (columns, 0), (columns, rows), (0, rows)])
-        extent = shapely.Polygon(through(self.place.matrix, corners))
+        extent = shapely.Polygon(transform_points(self.place.matrix, corners))
         return float(valid / max(on_map, 1) * (self.shape & extent).area / self.shape.area)
 
 
@@ -154,7 +156,7 @@ def _band_rows(outline: Outline, cover_above: float | None) -> list[Row]:
     if "ndvi" in (*bands, *derived):
         thresholds["ndvi"] = NDVI_COVER if cover_above is None else cover_above
     step = 1 + int(min(outline.pixels, math.prod(outline.layer.shape)) * len(bands) // _MOST_RANKED)
-    tallies, on_map = {band: _Tally(step, own) for band, own in thresholds.items()}, 0
+    tallies, on_map = {band: _Tally(step, threshold) for band, threshold in thresholds.items()}, 0
     for values in outline.values():
         named = dict(zip(bands, values, strict=True))
         named |= {name: compute_index(name, named) for name in derived}

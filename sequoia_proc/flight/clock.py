@@ -7,13 +7,17 @@ from datetime import date, datetime, timedelta
 
 from sequoia_proc.flight.scan import Capture
 
-OUTING_GAP = timedelta(minutes=30)
+SORTIE_GAP = timedelta(minutes=30)
 _SHORT_RUN = 10
 
 
 def is_set(capture: Capture) -> bool:
     """Without a fix, cameras count from 1970, 2000 or the first day of 2016."""
     return capture.time.year > 2000 and capture.time.date() != date(2016, 1, 1)
+
+
+def time_text(capture: Capture) -> str | None:
+    return capture.time.isoformat(timespec="milliseconds") if is_set(capture) else None
 
 
 def runs(captures: Sequence[Capture]) -> list[list[Capture]]:
@@ -36,7 +40,7 @@ def with_clock_repaired(captures: Sequence[Capture]) -> list[Capture]:
         anchor = next((c for c in run if is_set(c) and c.first.uptime_s is not None), None)
         if anchor is None and later and len(run) <= _SHORT_RUN:
             leads = [_lead(capture, later) for capture in run]
-            anchor = later if all(timedelta(0) < lead < OUTING_GAP for lead in leads) else None
+            anchor = later if all(timedelta(0) < lead < SORTIE_GAP for lead in leads) else None
         dated = [replace(c, time=_time(c, anchor)) for c in run] if anchor else run
         repaired += dated
         later = min(dated, key=lambda capture: capture.time) if anchor else None
@@ -44,8 +48,8 @@ def with_clock_repaired(captures: Sequence[Capture]) -> list[Capture]:
 
 
 def _lead(capture: Capture, anchor: Capture) -> timedelta:
-    own, other = capture.first.uptime_s, anchor.first.uptime_s
-    return OUTING_GAP if own is None or other is None else timedelta(seconds=other - own)
+    uptime_s, other = capture.first.uptime_s, anchor.first.uptime_s
+    return SORTIE_GAP if uptime_s is None or other is None else timedelta(seconds=other - uptime_s)
 
 
 def _time(capture: Capture, anchor: Capture) -> datetime:

@@ -30,13 +30,13 @@ class Height:
     def of(self, capture: Capture) -> float:
         """One capture's height. Small departures from the flight's are taken for GPS noise."""
         altitude = capture.position.altitude_m if capture.position else None
-        own = capture.first.height_m if self.source == "tag" else None
-        if own is None and altitude is not None and self.gps_level_m is not None:
-            own = self.metres + altitude - self.gps_level_m
+        metres = capture.first.height_m if self.source == "tag" else None
+        if metres is None and altitude is not None and self.gps_level_m is not None:
+            metres = self.metres + altitude - self.gps_level_m
         noise = max(0.1 * self.metres, 0 if self.source == "tag" else 3.0)
-        if own is None or abs(own - self.metres) <= noise:
+        if metres is None or abs(metres - self.metres) <= noise:
             return self.metres
-        return round(max(own, 0.1), 1)
+        return round(max(metres, 0.1), 1)
 
 
 def track(captures: Sequence[Capture]) -> Array:
@@ -61,15 +61,15 @@ def flying_level(captures: Sequence[Capture]) -> float | None:
     return float(np.median(altitudes)) if altitudes.size else None
 
 
-def panel_altitude(outing: Sequence[Capture]) -> float | None:
-    altitudes = track([capture for capture in outing if capture.is_panel])[:, 2]
+def panel_altitude(sortie: Sequence[Capture]) -> float | None:
+    altitudes = track([capture for capture in sortie if capture.is_panel])[:, 2]
     known = altitudes[np.isfinite(altitudes)]
     return float(np.median(known)) - _HAND_HEIGHT_M if known.size else None
 
 
-def resting_altitude(outing: Sequence[Capture]) -> float | None:
+def resting_altitude(sortie: Sequence[Capture]) -> float | None:
     """Where the camera stood still before or after the flight, well below it."""
-    places = track(outing)
+    places = track(sortie)
     places = places[np.isfinite(places[:, 2])]
     if len(places) < 3:
         return None
@@ -83,9 +83,9 @@ def resting_altitude(outing: Sequence[Capture]) -> float | None:
     return float(np.mean(rests)) if rests else None
 
 
-def ground_altitude(outing: Sequence[Capture]) -> float | None:
-    at_panel = panel_altitude(outing)
-    return resting_altitude(outing) if at_panel is None else at_panel
+def ground_altitude(sortie: Sequence[Capture]) -> float | None:
+    at_panel = panel_altitude(sortie)
+    return resting_altitude(sortie) if at_panel is None else at_panel
 
 
 def legs(captures: Sequence[Capture], ground_m: float | None) -> list[list[Capture]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from sequoia_proc.cameras import NotRawError, read_frames
 from sequoia_proc.cameras.frame import Camera, Frame, Position
 from sequoia_proc.cameras.pix4d import OtherBandError
-from sequoia_proc.constants import BANDS, Paths
+from sequoia_proc.constants import BANDS, BlackLevel, Paths
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.io.files import TIFF_SUFFIXES, as_paths, visible_files
 
@@ -19,13 +19,19 @@ _BAND_SUFFIX = re.compile(r"([_ -]MS)?[_ -](GRE|RED|REG|NIR|G|R|RE|\d|1[01])$", 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Capture:
-    """The bands of one trigger. `faults` says why files that seem to be its own are missing."""
+    """The bands of one trigger. `faults` says why files that seem to be its own are missing.
+
+    Its flight's id and its height in metres are filled in once the flight is known.
+    """
 
     name: str
     frames: Mapping[str, Frame]
     time: datetime
     is_panel: bool
     faults: tuple[str, ...] = ()
+    flight_id: str | None = None
+    height_m: float | None = None
+    height_source: str | None = None
 
     @property
     def first(self) -> Frame:
@@ -53,6 +59,16 @@ class Capture:
         frames = {band: replace(frame, position=None) for band, frame in self.frames.items()}
         return replace(self, frames=frames)
 
+    def with_black_level(self, black_level: BlackLevel) -> Capture:
+        """The same capture, with the sensor model's fixed black level if that is asked for."""
+        if black_level == "frame":
+            return self
+        frames = {
+            band: replace(frame, response=replace(frame.response, black=frame.response.model_black))
+            for band, frame in self.frames.items()
+        }
+        return replace(self, frames=frames)
+
     def frame(self, band: str) -> Frame:
         if band not in self.frames:
             absent = f"{self.first.path} has no {band} band beside it. Copy it from the card."
@@ -61,7 +77,7 @@ class Capture:
 
 
 @dataclass(frozen=True)
-class Card:
+class Scan:
     """`unreadable` holds the files that belong to no capture, each with its fault."""
 
     captures: list[Capture]
@@ -86,7 +102,7 @@ def find_frames(sources: Paths, suffixes: Sequence[str] = TIFF_SUFFIXES) -> list
     return list(found)
 
 
-def read_card(files: Sequence[Path], panels: Sequence[Path] = ()) -> Card:
+def scan_frames(files: Sequence[Path], panels: Sequence[Path] = ()) -> Scan:
     """Read the tags of all frames. Captures with a file in `panels` count as panel captures."""
     in_sources, panel_files = dict.fromkeys(files), set(panels)
     paths = in_sources | dict.fromkeys(_beside(panel_files))
@@ -114,7 +130,7 @@ def read_card(files: Sequence[Path], panels: Sequence[Path] = ()) -> Card:
         )
     if copies:
         notes.append(f"{copies} files are second copies of other files and were used once.")
-    return Card(_named_apart(captures), unreadable, notes)
+    return Scan(_named_apart(captures), unreadable, notes)
 
 
 def _why_none(faults: Mapping[Path, FrameError]) -> str:

@@ -1,4 +1,4 @@
-"""Captures into outings, which share their panels, and outings into flights."""
+"""Captures into sorties, which share their panels, and sorties into flights."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -17,12 +17,12 @@ from sequoia_proc.runs.fingerprints import digest_of
 
 @dataclass(frozen=True)
 class Flight:
-    """`captures` of the ground in time order; `outing` adds the panels and the other flights."""
+    """`captures` of the ground in time order; `sortie` adds the panels and the other flights."""
 
     captures: tuple[Capture, ...]
-    outing: tuple[Capture, ...]
+    sortie: tuple[Capture, ...]
     height: Height | None = None
-    leg: int | None = None  # its number from the lowest, in an outing flown at several heights
+    leg: int | None = None  # its number from the lowest, in a sortie flown at several heights
     bad_fixes: tuple[str, ...] = ()  # the captures whose GPS position was set aside
 
     @property
@@ -31,7 +31,7 @@ class Flight:
 
     @property
     def panels(self) -> list[Capture]:
-        return [capture for capture in self.outing if capture.is_panel]
+        return [capture for capture in self.sortie if capture.is_panel]
 
     @property
     def bands(self) -> tuple[str, ...]:
@@ -56,7 +56,7 @@ class Flight:
         return replace(
             self,
             captures=tuple(unplaced.get(capture, capture) for capture in self.captures),
-            outing=tuple(unplaced.get(capture, capture) for capture in self.outing),
+            sortie=tuple(unplaced.get(capture, capture) for capture in self.sortie),
             bad_fixes=(*self.bad_fixes, *(c.name for c in self.captures if c in unplaced)),
         )
 
@@ -79,36 +79,37 @@ class Flight:
         return names_of(self.id)[0]
 
 
-def outings(captures: Sequence[Capture]) -> list[list[Capture]]:
+def sorties(captures: Sequence[Capture]) -> list[list[Capture]]:
     """Each camera's captures with no gap of over 30 minutes, in time order."""
     by_camera: dict[Camera, list[Capture]] = defaultdict(list)
     for capture in captures:
         by_camera[capture.camera].append(capture)
     found: list[list[Capture]] = []
-    for own in by_camera.values():
-        dated = clock.with_clock_repaired(own)
+    for of_camera in by_camera.values():
+        dated = clock.with_clock_repaired(of_camera)
         ordered = sorted(filter(clock.is_set, dated), key=lambda capture: capture.time)
         # An unset clock starts again at every boot, so only the card's order can be trusted.
         for run in clock.runs([capture for capture in dated if not clock.is_set(capture)]):
             ordered += sorted(run, key=lambda capture: capture.time)
         for before, capture in zip([None, *ordered], ordered, strict=False):
-            if not before or not timedelta(0) <= capture.time - before.time <= clock.OUTING_GAP:
+            if not before or not timedelta(0) <= capture.time - before.time <= clock.SORTIE_GAP:
                 found.append([])
             found[-1].append(capture)
-    return sorted(found, key=lambda outing: outing[0].time)
+    return sorted(found, key=lambda sortie: sortie[0].time)
 
 
-def flights(outing: Sequence[Capture]) -> list[Flight]:
-    """An outing's flights, one for each leg and image size. Panels alone make none."""
+def flights(sortie: Sequence[Capture]) -> list[Flight]:
+    """A sortie's flights, one for each leg and image size. Panels alone make none."""
     by_size: dict[tuple[int, int], list[Capture]] = defaultdict(list)
-    for capture in outing:
+    for capture in sortie:
         if not capture.is_panel:
             by_size[capture.first.optics.shape].append(capture)
     found = []
     for captures in by_size.values():
-        own = legs(captures, ground_altitude(outing))
-        numbers = range(1, len(own) + 1) if len(own) > 1 else [None]
+        by_level = legs(captures, ground_altitude(sortie))
+        numbers = range(1, len(by_level) + 1) if len(by_level) > 1 else [None]
         found += [
-            Flight(tuple(leg), tuple(outing), leg=n) for leg, n in zip(own, numbers, strict=True)
+            Flight(tuple(leg), tuple(sortie), leg=n)
+            for leg, n in zip(by_level, numbers, strict=True)
         ]
     return found

@@ -1,6 +1,7 @@
 """Which way a camera looks, and where on the ground its rays land."""
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from sequoia_proc.arrays import Array
 
@@ -18,17 +19,8 @@ def camera_to_ground(yaw_deg: float, pitch_deg: float, roll_deg: float) -> Array
 
 def rotations(attitudes: Array) -> Array:
     """`camera_to_ground` for (..., yaw, pitch and roll) in radians."""
-    yaw, pitch, roll = np.moveaxis(attitudes, -1, 0)
-    return np.asarray(_about(2, -yaw) @ _about(0, pitch) @ _about(1, roll) @ _LOOKING_DOWN)
-
-
-def _about(axis: int, angles: Array) -> Array:
-    turn = np.zeros((*np.shape(angles), 3, 3))
-    first, second = (axis + 1) % 3, (axis + 2) % 3
-    turn[..., axis, axis] = 1
-    turn[..., first, first] = turn[..., second, second] = np.cos(angles)
-    turn[..., second, first], turn[..., first, second] = np.sin(angles), -np.sin(angles)
-    return turn
+    turns = Rotation.from_euler("ZXY", attitudes.reshape(-1, 3) * (-1, 1, 1)).as_matrix()
+    return np.asarray(turns.reshape(*attitudes.shape, 3) @ _LOOKING_DOWN)
 
 
 def rays_to_ground(poses: Array) -> Array:
@@ -37,12 +29,3 @@ def rays_to_ground(poses: Array) -> Array:
     landing[:, 0, 0] = landing[:, 1, 1] = poses[:, 2]
     landing[:, :2, 2], landing[:, 2, 2] = -poses[:, :2], -1
     return np.asarray(landing @ rotations(poses[:, 3:]))
-
-
-def through(homography: Array, points: Array) -> Array:
-    """Points (..., 2) through one homography, or each through its own."""
-    x, y = points[..., 0], points[..., 1]
-    u, v, w = (
-        row[..., 0] * x + row[..., 1] * y + row[..., 2] for row in np.moveaxis(homography, -2, 0)
-    )
-    return np.stack([u / w, v / w], -1)

@@ -17,7 +17,11 @@ def focal_px(lens: Lens) -> float:
 
 
 def project(lens: Lens, rays: Array) -> Array:
-    """Rays (..., 3) to pixels (..., 2)."""
+    """Rays (..., X, Y and Z) to pixels (..., x and y) of the stored array.
+
+    For a fisheye, θ = (2 / π) atan2(√(X² + Y²), Z), and the pixel is
+    affine · polynomial(θ) · (X, Y) / √(X² + Y²) + centre. A pinhole follows Brown's model.
+    """
     if isinstance(lens, PerspectiveLens):
         return _through_pinhole(lens, rays)
     across = rays[..., :2]
@@ -53,8 +57,14 @@ def unproject(lens: Lens, pixels: Array) -> Array:
     return rays
 
 
-def rotation(angles_deg: Triple) -> Array:
-    """Rx(a) Ry(b) Rz(c), which turns a band's rays into the rig's."""
+def rotation(angles_deg: Triple | Array) -> Array:
+    """Rx(a) Ry(b) Rz(c). With a band's rig angles, it turns the band's rays into the rig's."""
+    # By OpenCV, since importing SciPy's would make a short flight take a fifth longer.
     x, y, z = (cv2.Rodrigues(axis)[0] for axis in np.diag(np.radians(angles_deg)))
     matrix: Array = x @ y @ z
     return matrix
+
+
+def without_distortion(lens: Lens) -> Lens:
+    """A pinhole with the same centre and central focal length."""
+    return PerspectiveLens((focal_px(lens),) * 2, lens.centre, (0.0,) * 5)

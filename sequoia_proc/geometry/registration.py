@@ -11,7 +11,16 @@ from sequoia_proc.geometry.blocks import Level
 from sequoia_proc.geometry.dense import fit_dense
 from sequoia_proc.geometry.field import FieldFit, fit_polynomial, fit_update
 from sequoia_proc.geometry.matching import Matches, edge_spectra, match
-from sequoia_proc.geometry.warp import Grid, Maps, View, resample, sensor_maps, sensor_nodes, warp
+from sequoia_proc.geometry.warp import (
+    Grid,
+    Maps,
+    View,
+    pinhole_view,
+    resample,
+    sensor_maps,
+    sensor_nodes,
+    warp,
+)
 
 GOOD_RESIDUAL_PX = 0.6
 _FLAT_WITHIN_PX = 0.2
@@ -128,3 +137,24 @@ def _update(reference: Reference, image: Array, view: View) -> FieldFit | None:
 
 def _merit(fit: FieldFit) -> float:
     return fit.support / float(np.hypot(fit.residual_px, 0.1))
+
+
+def registered(
+    image: Array, reference: Array, focal_px: float | None = None
+) -> tuple[Array, float | None]:
+    """Lay one band onto another of the same ground, even if their contrast is reversed.
+
+    Args:
+        image: The band to move, as float32 (row, column), at least 400 px a side.
+        reference: The band that stays, of the same shape.
+        focal_px: The focal length, which sets how smooth the shifts are. By default, the width.
+
+    Returns:
+        `image` on the pixels of `reference`, and the median miss that is left, in pixels. That is
+        None, and the image is unmoved, if the two share no texture.
+    """
+    rows, columns = reference.shape
+    grid = Grid(-columns // 2, -rows // 2, columns, rows, focal_px or columns)
+    view = pinhole_view(grid)
+    found = align(Reference(reference, view, grid), image, view, near=True)
+    return resample(image, sensor_maps(found.nodes, grid)), found.residual_px

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyvander
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.cameras.frame import Optics
+from sequoia_proc.cameras.frame import Lens, Optics, PerspectiveLens
 from sequoia_proc.errors import FrameError
 from sequoia_proc.geometry.lens import focal_px, project, rotation, unproject
 
@@ -153,3 +153,29 @@ def warp(image: Array, view: View, grid: Grid, update: Array | float = 0.0) -> A
 def resample(image: Array, maps: Maps, out: Array | None = None) -> Array:
     """Bilinear values at `maps`; NaN outside the image and next to its NaN pixels."""
     return cv2.remap(image, *maps, cv2.INTER_LINEAR, out, cv2.BORDER_CONSTANT, (np.nan,))
+
+
+def pinhole_view(grid: Grid) -> View:
+    """The view of an image that lies on `grid` already."""
+    lens = PerspectiveLens((grid.focal, grid.focal), (-grid.left, -grid.top), (0.0,) * 5)
+    return View(
+        Optics((grid.height, grid.width), lens, (0, 0, 0), turned=False), np.eye(3), grid.focal
+    )
+
+
+def undistorted(image: Array, lens: Lens) -> Array:
+    """What an ideal pinhole camera would have seen, with the lens's central focal length.
+
+    Args:
+        image: One band as float32 (row, column).
+        lens: A `FisheyeLens` or a `PerspectiveLens`, in the pixels of `image`.
+
+    Returns:
+        The largest rectangle that the image covers, resampled bilinearly.
+
+    Raises:
+        FrameError: If the numbers describe no real lens.
+    """
+    optics = Optics((image.shape[0], image.shape[1]), lens, (0, 0, 0), turned=False)
+    view = View.from_tags(optics, optics)
+    return warp(image, view, common_grid([view]))

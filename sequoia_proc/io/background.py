@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import cv2
 import numpy as np
 
 from sequoia_proc.arrays import Array
@@ -52,11 +51,12 @@ def find_background(dataset: Any, indexes: list[int]) -> Background | None:
         value[0] in _USUAL_FILLS or varies.sum() > _LEAST_TEXTURE * same.size
     ):
         return None
-    _, labels = cv2.connectedComponents(np.pad(same, 1, constant_values=True).astype(np.uint8))
-    area = (labels == labels[0, 0])[1:-1, 1:-1].astype(np.uint8)
+    from skimage import morphology, segmentation  # late, since few maps come this far
+
+    area = same & ~segmentation.clear_border(same)
     if area.mean() < _LEAST_SHARE:
         return None
-    return Background(value, cv2.dilate(area, np.ones((5, 5), np.uint8)) > 0, dataset.shape)
+    return Background(value, morphology.isotropic_dilation(area, 3), dataset.shape)
 
 
 def _constant_on_edge(dataset: Any, indexes: list[int]) -> Array | None:

@@ -78,15 +78,15 @@ class Boundaries:
     def table(self, kind: str, taken: Sequence[str]) -> dict[str, dict[str, Any]]:
         """Each outline's attributes by its name. Those called as one of `taken` get a prefix."""
         names, columns = self.names(), {}
-        for column in dict.fromkeys(name for own in self.attributes for name in own):
-            values = [own.get(column) for own in self.attributes]
+        for column in dict.fromkeys(name for row in self.attributes for name in row):
+            values = [row.get(column) for row in self.attributes]
             texts = [*map(_text, values)]
             if any(texts) and not (column.casefold() == kind and texts == names):
                 shown = f"{kind}_{column}" if column.casefold() in taken else column
                 columns[shown] = [
                     v if text else None for v, text in zip(values, texts, strict=True)
                 ]
-        return {name: {c: own[n] for c, own in columns.items()} for n, name in enumerate(names)}
+        return {name: {c: cells[n] for c, cells in columns.items()} for n, name in enumerate(names)}
 
     def areas_m2(self) -> list[float]:
         import shapely
@@ -221,9 +221,9 @@ def read_boundaries(path: Path) -> Boundaries:
     crs, several, notes = layers[0][1].crs, len(layers) > 1, []
     shapes = np.concatenate([layer.in_crs(crs) for _, layer in layers])
     attributes = [
-        ({LAYER: name} if several else {}) | own
+        ({LAYER: name} if several else {}) | row
         for name, layer in layers
-        for own in layer.attributes
+        for row in layer.attributes
     ]
     if several:
         notes.append(f"All layers of {path} were used: {', '.join(name for name, _ in layers)}.")
@@ -247,7 +247,9 @@ def _layer(path: Path, about: dict[str, Any], wkb: Array, values: Sequence[Array
         )
     styles = _KML_STYLES if path.suffix.lower().startswith(".km") else ()
     columns = {
-        n: own.tolist() for n, own in zip(about["fields"], values, strict=True) if n not in styles
+        n: cells.tolist()
+        for n, cells in zip(about["fields"], values, strict=True)
+        if n not in styles
     }
     attributes = [{name: _cell(column[i]) for name, column in columns.items()} for i in areas]
     return Boundaries(path, shapes[areas], attributes, about["crs"])

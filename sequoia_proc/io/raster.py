@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Self, get_args
+from typing import Protocol, Self, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.constants import BANDS
+from sequoia_proc.errors import InputError
 from sequoia_proc.indices import INDICES
 
 FORMAT_VERSION = 1
@@ -21,6 +23,7 @@ LIMITS = {
     "relative": "Without a panel, this camera's levels are only relative. Ratio indices hold, but "
     "reflectances do not.",
     "simulated": "The images show a simulated height, not one that was flown.",
+    "altered": "A stage was skipped or replaced, or a function of the user's was added.",
 }
 
 type Shape = tuple[int, int]
@@ -57,6 +60,8 @@ class Provenance:
     shrink: float | None = None
     stages: str | None = None
     flight_id: str | None = None
+    altered: str | None = None
+    steps: tuple[str, ...] = ()
 
     def limits(self, band: str) -> list[str]:
         """What keeps the values of a band from being compared with any others, in a word each."""
@@ -65,36 +70,23 @@ class Provenance:
             "uncalibrated": self.scale == "uncalibrated",
             "relative": self.scale == "relative" and needs_level,
             "simulated": bool(self.simulated),
+            "altered": bool(self.altered),
         }
         return [word for word, applies in limits.items() if applies]
 
     def to_tags(self) -> dict[str, str]:
         known = {name: value for name, value in vars(self).items() if value is not None}
-        known["format"] = FORMAT_VERSION
-        return {TAG_PREFIX + name.upper(): str(value) for name, value in known.items()}
+        known |= {"format": FORMAT_VERSION, "steps": ",".join(self.steps)}
+        return {
+            TAG_PREFIX + name.upper(): str(value) for name, value in known.items() if value != ""
+        }
 
     @classmethod
     def from_tags(cls, tags: dict[str, str]) -> Self:
-        return cls(
-            **{
-                entry.name: get_args(entry.type)[0](text)
-                for entry in fields(cls)
-                if (text := tags.get(TAG_PREFIX + entry.name.upper())) is not None
-            }
-        )
-
-
-@dataclass(frozen=True)
-class Raster:
-    """float32 `pixels` of shape (band, row, column), with NaN for no data."""
-
-    pixels: Array
-    bands: tuple[str, ...]
-    provenance: Provenance = field(default_factory=Provenance)
-
-    def band(self, name: str) -> Array:
-        plane: Array = self.pixels[self.bands.index(name)]
-        return plane
+        texts = {entry.name: tags.get(TAG_PREFIX + entry.name.upper()) for entry in fields(cls)}
+        steps = tuple(filter(None, (texts.pop("steps") or "").split(",")))
+        kinds = {entry.name: get_args(entry.type)[0] for entry in fields(cls)}  # of `kind | None`
+        return cls(steps=steps, **{name: kinds[name](text) for name, text in texts.items() if text})
 
 
 @dataclass(frozen=True)
@@ -118,7 +110,62 @@ class Georeference:
     def resized(self, before: Shape, after: Shape) -> Georeference:
         down, across = before[0] / after[0], before[1] / after[1]
         a, b, c, d, e, f = self.transform
-        return Georeference(self.crs, (a * across, b * down, c, d * across, e * down, f))
+        pixel_m = self.pixel_m and self.pixel_m * (down * across) ** 0.5
+        return Georeference(self.crs, (a * across, b * down, c, d * across, e * down, f), pixel_m)
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    """Pixels that know what they are and where they lie.
+
+    Attributes:
+        pixels: float32 of shape (band, row, column), with NaN for no data.
+        bands: The name of each band, such as `red` or `ndvi`.
+        provenance: Where the pixels came from, and what was done to them.
+        place: Their place on the Earth; None for a single frame.
+    """
+
+    pixels: Array
+    bands: tuple[str, ...]
+    provenance: Provenance = field(default_factory=Provenance)
+    place: Georeference | None = None
+
+    def band(self, name: str) -> Array:
+        """One band as (row, column). Raises `InputError` if there is none of that name."""
+        plane: Array = self.pixels[band_number(self.bands, name)]
+        return plane
+
+    def with_band(self, name: str, values: ArrayLike) -> Raster:
+        """A copy in which this band has these (row, column) values. A new name adds a band.
+
+        Raises `InputError` if they have another shape.
+        """
+        planes = dict(zip(self.bands, self.pixels, strict=True))
+        planes[name] = as_band(name, values, self.pixels.shape[1:])
+        return replace(self, pixels=np.stack([*planes.values()]), bands=tuple(planes))
+
+    def as_raster(self) -> Raster:
+        return self
+
+
+class HasRaster(Protocol):
+    """A raster, or a stage's result that can become one."""
+
+    def as_raster(self) -> Raster: ...
+
+
+def band_number(bands: Sequence[str], name: str) -> int:
+    if name not in bands:
+        raise InputError(f"There is no band '{name}' here. Choose from {', '.join(bands)}.")
+    return bands.index(name)
+
+
+def as_band(name: str, values: ArrayLike, shape: Sequence[int]) -> Array:
+    """The user's values as float32, with NaN where they are masked."""
+    plane = np.ma.filled(np.ma.asarray(values, np.float32), np.nan)
+    if plane.shape != tuple(shape):
+        raise InputError(f"The new {name} band has the shape {plane.shape}. Give {tuple(shape)}.")
+    return np.ascontiguousarray(plane)
 
 
 @dataclass(frozen=True)
@@ -141,7 +188,11 @@ class Layer:
     def of(cls, raster: Raster) -> Self:
         _, rows, columns = raster.pixels.shape
         return cls(
-            (rows, columns), raster.bands, lambda at: raster.pixels[:, *at], raster.provenance
+            (rows, columns),
+            raster.bands,
+            lambda at: raster.pixels[:, *at],
+            raster.provenance,
+            raster.place,
         )
 
     @property
@@ -170,7 +221,7 @@ class Layer:
         return replace(self, read=read)
 
     def load(self) -> Raster:
-        return Raster(self.read(self.whole), self.bands, self.provenance)
+        return Raster(self.read(self.whole), self.bands, self.provenance, self.place)
 
 
 def size_of(window: Window) -> Shape:

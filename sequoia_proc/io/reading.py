@@ -181,7 +181,7 @@ def _band_names(
 
 
 def _open_own_frame(path: Path) -> Layer | None:
-    """Uncompressed frames as we write them are read in place, five times as fast as by GDAL."""
+    """Our uncompressed frames are read in place. By GDAL, `tile` takes 60 % longer."""
     with tifffile.TiffFile(path) as tiff:
         page = tiff.pages.first
         metadata = page.tags.valueof("GDAL_METADATA", "")

@@ -13,18 +13,31 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.constants import PathLike
 from sequoia_proc.io.files import whole_file
 from sequoia_proc.io.gdal import open_dataset, write_errors
-from sequoia_proc.io.raster import RGB, Layer, Raster, Window, windows
+from sequoia_proc.io.raster import RGB, HasRaster, Layer, Raster, Window, windows
 
 _ROWS_PER_STRIP = 64
 _FRAME_PIXELS = 4_000_000
 MAP_BLOCK = 256
 
 
-def write_raster(path: PathLike, raster: Raster, *, compress: bool = False) -> None:
-    """Write a float32 TIFF that carries its band names and provenance."""
+def write_raster(path: PathLike, raster: HasRaster, *, compress: bool = False) -> None:
+    """Write a TIFF that carries its band names and provenance, and its place if it has one.
+
+    Args:
+        path: The file, which appears whole or not at all. One that is there is replaced.
+        raster: A `Raster`, or the result of any stage. Bands are float32, but colours 8-bit.
+        compress: Pack it with Deflate, which saves about a fifth.
+
+    Raises:
+        OutputError: If the file cannot be written.
+    """
+    write_layer(Path(path), Layer.of(raster.as_raster()), compress=compress)
+
+
+def _write_frame(path: Path, raster: Raster, compress: bool) -> None:
     packing: dict[str, Any] = {"compression": "zlib", "compressionargs": {"level": 1}}
-    with whole_file(Path(path)) as partial:
-        # tifffile takes a third of GDAL's time. GDAL reads its own two tags all the same.
+    with whole_file(path) as partial:
+        # By GDAL, `ndvi` takes 9 % longer. GDAL reads its own two tags here all the same.
         tifffile.imwrite(
             partial,
             raster.pixels if len(raster.bands) > 1 else raster.pixels[0],
@@ -53,7 +66,7 @@ def write_layer(path: Path, layer: Layer, *, compress: bool = False) -> None:
     """Write a frame at once, and a map or anything large a window at a time."""
     rows, columns = layer.shape
     if not layer.place and layer.bands != RGB and rows * columns <= _FRAME_PIXELS:
-        return write_raster(path, layer.load(), compress=compress)
+        return _write_frame(path, layer.load(), compress)
     step = (MAP_BLOCK, 4 * MAP_BLOCK) if layer.striped else (2 * MAP_BLOCK, 2 * MAP_BLOCK)
     pieces = ((window, layer.read(window)) for window in windows(layer.shape, step))
     return write_map(path, layer, pieces, compress=compress)

@@ -30,7 +30,18 @@ class DemoResult:
 
 
 def demo(output: PathLike = "demo", *, seed: int = 0) -> DemoResult:
-    """Write a season of raw Sequoia frames to `output/flight_dir`, and process it in `output`."""
+    """Write a small synthetic season of raw Sequoia frames, and run the whole job on it.
+
+    Args:
+        output: The folder that gets the frames, in `flight_dir`, and all results.
+        seed: Another seed gives another field.
+
+    Returns:
+        The result of each command.
+
+    Raises:
+        OutputError: If the output cannot be written.
+    """
     folder, season = Path(output), Season(seed)
     files = [OUTLINES, *(f"{CARD}/{name}" for name in season.file_names())]
     with open_output(folder, "demo", {"seed": seed}) as out:

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Unpack
 
+from sequoia_proc import stages
 from sequoia_proc.constants import CalibrationMode, Paths
 from sequoia_proc.errors import InputError
-from sequoia_proc.flight.sorties import Flight
+from sequoia_proc.flight.clock import time_text
 from sequoia_proc.io.flight_names import told_apart
 from sequoia_proc.pipeline.options import FlightOptions, Settings
-from sequoia_proc.pipeline.plan import time_text
-from sequoia_proc.pipeline.planning import calibrate_for
 from sequoia_proc.pipeline.survey import find_inputs, survey
-from sequoia_proc.radiometry.panel_settings import PanelSettings
+from sequoia_proc.stages.flights import SurveyedFlight
 
 _MODES: tuple[CalibrationMode, ...] = ("panel+sun", "panel", "sun", "none")
 
@@ -48,27 +47,38 @@ class Inspection:
 
 
 def inspect(flights: Paths, **options: Unpack[FlightOptions]) -> Inspection:
-    """Describe the flights in one or more folders, as `ndvi` would see them with these options."""
+    """Describe flights as `ndvi` would see them. Nothing is written.
+
+    Args:
+        flights: A folder of raw frames, searched in depth, or several.
+        **options: See `FlightOptions`.
+
+    Returns:
+        Each flight's camera, captures, height and possible calibrations, and the unreadable files.
+
+    Raises:
+        InputError: If there are no raw frames, or an option cannot be used.
+    """
     settings = Settings(**options)
-    found = survey(find_inputs(flights, settings.panel_settings()), settings.height)
-    names = told_apart(flight.id for flight, _ in found.flights)
-    described = [_describe(names[f.id], f, panel, settings) for f, panel in found.flights]
-    notes = [note for flight, _ in found.flights for note in flight.notes]
-    faults = [fault for flight, _ in found.flights for c in flight.captures for fault in c.faults]
+    found = survey(find_inputs(flights, settings.panel_settings()), settings)
+    names = told_apart(flight.id for flight in found.flights)
+    described = [_describe(names[flight.id], flight) for flight in found.flights]
+    notes = [note for flight in found.flights for note in flight.notes]
+    faults = [fault for flight in found.flights for c in flight.captures for fault in c.faults]
     return Inspection(described, [*faults, *found.unreadable.values()], [*found.notes, *notes])
 
 
-def _describe(name: str, flight: Flight, panel: PanelSettings, settings: Settings) -> FlightInfo:
+def _describe(name: str, flight: SurveyedFlight) -> FlightInfo:
     def attempt(mode: CalibrationMode) -> tuple[str | None, str]:
         try:
-            found = calibrate_for("ndvi", flight, panel, replace(settings, calibration=mode))
+            found = stages.calibrate(replace(flight, request=replace(flight.request, mode=mode)))
         except InputError as error:
             return None, str(error)
         return found.mode, found.reason
 
     captures, bands = flight.captures, flight.bands
     rows, columns = captures[0].first.optics.shape
-    calibration, reason = attempt(settings.calibration)
+    calibration, reason = attempt(flight.request.mode)
     return FlightInfo(
         name=name,
         camera=flight.camera.name,

@@ -40,6 +40,8 @@ _SHARED_TAGS = (
     "calibration",
     "scale",
     "sensor_model",
+    "altered",
+    "steps",
     "simulated",
 )
 
@@ -149,7 +151,24 @@ def mosaic(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> MosaicResult:
-    """Join the frames under `source` into `output/<flight>.tif`, at `resolution` metres a pixel."""
+    """Join frames into a georeferenced map of each flight.
+
+    Args:
+        source: A folder of frames from `ndvi`, `index` or `reflectance`.
+        output: The folder that gets `<flight>.tif`, a preview and a report.
+        resolution: A pixel's side in metres. By default, that of the frames.
+        compress: Pack the maps.
+        force: Also replace results that you have changed, or that cannot be made again.
+        workers: How many images to work on at a time. By default, one for each core.
+        scheduler: The address of a Dask scheduler to run on.
+
+    Returns:
+        Each map's path and figures, and the frames that were left out.
+
+    Raises:
+        InputError: If the input or an option cannot be used, or is out of date.
+        OutputError: If the output cannot be written, or a result that is protected is in the way.
+    """
     source, folder = Path(source), Path(output)
     if resolution is not None and not 1e-4 <= resolution <= 100:
         raise InputError("--resolution is a pixel's size in metres, such as 0.1.")
@@ -240,7 +259,7 @@ def _identity(frames: Sequence[Opened]) -> Record:
         "source": str(frames[0].source.path.parent),
         "kind": kind
         + (f"-{known[0].height_m:g}m-{known[0].simulated}" if known[0].simulated else ""),
-        "frames": [f"{own.serial} {own.time or own.capture}" for own in known],
+        "frames": [f"{frame.serial} {frame.time or frame.capture}" for frame in known],
     }
 
 

@@ -51,7 +51,27 @@ def plots(
     force: bool = False,
     workers: int | None = None,
 ) -> PlotsResult:
-    """Measure every outline of `boundaries` on every map, stage maps included."""
+    """Measure every plot on every map, stage maps included.
+
+    Args:
+        maps: Georeferenced TIFFs, or folders of them.
+        boundaries: A GeoJSON, GeoPackage, Shapefile or KML file of the plots.
+        output: The CSV file to write. A page goes beside it.
+        cover_above: The value above which a pixel counts as vegetation; 0.4 for NDVI.
+        bands: The names of the bands of other programs' rasters that do not state them.
+        scale: For other programs' rasters, what a stored 1 stands for.
+        offset: With `scale`, what a stored 0 stands for.
+        nodata: A stored value that means no data, if the file does not declare it.
+        force: Also replace results that you have changed, or that cannot be made again.
+        workers: How many images to work on at a time. By default, one for each core.
+
+    Returns:
+        The table's rows: one for each map, plot and band.
+
+    Raises:
+        InputError: If the input or an option cannot be used, or is out of date.
+        OutputError: If the output cannot be written, or a result that is protected is in the way.
+    """
     table, outlines = Path(output), read_boundaries(Path(boundaries))
     if table.suffix.lower() != ".csv":
         raise InputError(f"-o {table}: the output is a table. Give a name that ends in .csv.")

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Unpack
 
+from sequoia_proc import stages
 from sequoia_proc.constants import PathLike, Paths
 from sequoia_proc.errors import CalibrationError, InputError, OutputError
 from sequoia_proc.flight.sorties import Flight
@@ -18,7 +19,7 @@ from sequoia_proc.pipeline.flight_records import CAPTURES_TABLE, PAGE_NAME, Flig
 from sequoia_proc.pipeline.flight_run import finished_captures, process_captures
 from sequoia_proc.pipeline.options import FlightOptions, Settings
 from sequoia_proc.pipeline.plan import PER_BAND, STACK
-from sequoia_proc.pipeline.planning import calibrate_for, plan_flight
+from sequoia_proc.pipeline.planning import plan_flight
 from sequoia_proc.pipeline.survey import Survey, find_inputs, survey
 from sequoia_proc.radiometry.calibration import Calibration
 from sequoia_proc.report.flight import write_report
@@ -42,14 +43,43 @@ class RunResult:
 
 
 def ndvi(flights: Paths, output: PathLike = "ndvi", **options: Unpack[FlightOptions]) -> RunResult:
-    """Turn the raw frames in one or more folders into `output/<flight>/<capture>.tif`."""
+    """Turn raw frames into NDVI = (nir − red) / (nir + red), a raster for each capture.
+
+    Args:
+        flights: A folder of raw frames, searched in depth, or several.
+        output: The folder that gets `<flight>/<capture>.tif`, and a report for each flight.
+        **options: See `FlightOptions`.
+
+    Returns:
+        What was written for each flight, and what was left out.
+
+    Raises:
+        CalibrationError: If no flight can be calibrated as asked.
+        InputError: If there is no usable capture, or an option cannot be used.
+        OutputError: If the output cannot be written, or a result that is protected is in the way.
+    """
     return index("ndvi", flights, output, **options)
 
 
 def index(
     name: str, flights: Paths, output: PathLike | None = None, **options: Unpack[FlightOptions]
 ) -> RunResult:
-    """Like `ndvi`, for any index of `INDICES`. `output` defaults to the index's name."""
+    """Like `ndvi`, for any vegetation index.
+
+    Args:
+        name: One of `INDICES`.
+        flights: A folder of raw frames, searched in depth, or several.
+        output: By default, a folder called after the index.
+        **options: See `FlightOptions`.
+
+    Returns:
+        What was written for each flight, and what was left out.
+
+    Raises:
+        CalibrationError: If no flight can be calibrated as asked.
+        InputError: If there is no usable capture, or an option cannot be used.
+        OutputError: If the output cannot be written, or a result that is protected is in the way.
+    """
     product = find_index(name).name
     return _run(product, flights, Path(output or product), Settings(**options))
 
@@ -61,8 +91,22 @@ def reflectance(
     per_band: bool = False,
     **options: Unpack[FlightOptions],
 ) -> RunResult:
-    """Like `ndvi`, but write every band: as one registered stack for each capture or, with
-    `per_band`, as unwarped single-band files for photogrammetry programs."""
+    """Like `ndvi`, but write every band's reflectance, from 0 to 1.
+
+    Args:
+        flights: A folder of raw frames, searched in depth, or several.
+        output: The folder that gets a registered stack for each capture.
+        per_band: Write unwarped single-band files instead, for photogrammetry programs.
+        **options: See `FlightOptions`.
+
+    Returns:
+        What was written for each flight, and what was left out.
+
+    Raises:
+        CalibrationError: If no flight can be calibrated as asked.
+        InputError: If there is no usable capture, or an option cannot be used.
+        OutputError: If the output cannot be written, or a result that is protected is in the way.
+    """
     return _run(PER_BAND if per_band else STACK, flights, Path(output), Settings(**options))
 
 
@@ -72,13 +116,17 @@ def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunR
     beside_panels = sorted({path.parent for path in inputs.panels})
     key = step_key(  # all that decides a run, and can be known without reading a frame
         (product, settings.affecting_results(), [*inputs.settings.items()], inputs.other_images),
-        (stamps(inputs.frames), stamps_under(settings.calibration_from, *beside_panels)),
+        (
+            settings.token,
+            stamps(inputs.frames),
+            stamps_under(settings.calibration_from, *beside_panels),
+        ),
     )
     if not settings.force and (standing := _standing(earlier, key)):
         results = [FlightResult.from_record(*entry) for entry in standing.items()]
         notes = next(iter(standing.values()))["run"]["notes"]
         return RunResult(product, output, results, [], [*notes, _NOTHING_TO_DO])
-    found = survey(inputs, settings.height)
+    found = survey(inputs, settings)
     _require_wanted_panel(found, settings)
     details = {
         "inputs": [path.resolve() for path in sources],
@@ -86,12 +134,12 @@ def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunR
     }
     words = ["sequoia-proc", *_COMMANDS.get(product, ["index", product]), *sources, "-o", output]
     command = command_line(words, settings.affecting_results(), vars(Settings()))
-    flights = [flight for flight, _ in found.flights]
-    folders = FlightFolders(output, product, flights, found.capture_ids, settings.force)
+    command += " # and your own functions, from Python" * settings.has_functions
+    folders = FlightFolders(output, product, found.flights, found.capture_ids, settings.force)
     results, stopped, notes = [], list[InputError](), list(found.notes)
-    for flight, panel in found.flights:
+    for flight in found.flights:
         try:
-            calibration = calibrate_for(product, flight, panel, settings)
+            calibration = stages.calibrate(flight, product)
             folder = folders.folder_for(flight)
             about = details | records.identity(flight) | {"folder": folder.resolve()}
             with open_output(folder, product, about, command=command, force=settings.force) as out:
@@ -111,12 +159,12 @@ def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunR
 
 def _run_entry(key: str, found: Survey, settings: Settings) -> Record:
     """What each flight's record says of the whole run, so that half of one can be told."""
-    options = {**settings.affecting_results(), "compress": None}
+    options = {**settings.affecting_results(), "compress": None, "token": settings.token}
     return {
         "key": None if found.unreadable else key,  # those get another try: card readers do falter
         "started_ns": time.time_ns(),
         "flights": {
-            f.captures[0].id: digest_of(options, panel.values) for f, panel in found.flights
+            f.captures[0].id: digest_of(options, f.request.panel.values) for f in found.flights
         },
         "notes": found.notes,
     }
@@ -191,8 +239,8 @@ def _require_wanted_panel(found: Survey, settings: Settings) -> None:
     wanted = not settings.calibration_from and (
         settings.panel or settings.panel_reflectance or settings.panel_region
     )
-    if wanted and settings.calibration == "auto" and not any(f.panels for f, _ in found.flights):
-        where = found.flights[0][0].captures[0].first.path.parent
+    if wanted and settings.calibration == "auto" and not any(f.panels for f in found.flights):
+        where = found.flights[0].captures[0].first.path.parent
         raise CalibrationError(
             f"{where}: panel options were given, but no panel capture of this camera was found. "
             "Name one with --panel, or leave the panel options out."

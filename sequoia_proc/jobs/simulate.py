@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast, get_args
+from typing import cast
 
 import numpy as np
 
-from sequoia_proc import altitude
-from sequoia_proc.cameras.photo import write_photo
+from sequoia_proc.altitude import SAME_HEIGHT, HigherCamera
 from sequoia_proc.constants import LENS_BLUR_PX, SENSOR_NOISE, AltitudeMethod, PathLike
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.indices import INDICES, find_index
@@ -24,7 +23,7 @@ from sequoia_proc.io.files import (
     TIFF_SUFFIXES,
     whole_file,
 )
-from sequoia_proc.io.raster import Layer, Provenance
+from sequoia_proc.io.raster import Layer
 from sequoia_proc.io.writing import write_layer
 from sequoia_proc.pipeline.source_bands import BandFinder
 from sequoia_proc.runs.batch import run_batch
@@ -34,10 +33,10 @@ from sequoia_proc.runs.lineage import Lineage
 from sequoia_proc.runs.records import command_line
 from sequoia_proc.sources.finding import find_sources
 from sequoia_proc.sources.opening import Opened, notes_on, open_all
+from sequoia_proc.sources.photos import write_photo
 from sequoia_proc.sources.selection import flown_near
 
 PRODUCT = "simulated images"
-_SAME_HEIGHT = 1.03  # heights from GPS are not known more closely
 _INDEX_ONLY = (
     "Only the index was available for {count} of the rasters, so it was blurred in place of its "
     "bands, which is less faithful. Keep the raw frames in place, or give stacks with --bands."
@@ -58,11 +57,8 @@ class SimulationResult:
 
 @dataclass(frozen=True)
 class _Simulation:
-    method: AltitudeMethod
-    keep_size: bool
+    camera: HigherCamera
     index: str | None
-    blur: float
-    noise: float
     compress: bool
     finder: BandFinder
 
@@ -72,46 +68,22 @@ class _Simulation:
         if index and layer.bands != (index,) and not set(INDICES[index].bands) <= set(layer.bands):
             raise FrameError(
                 f"{image.source.path} lacks the bands of {index}. Name its bands with --bands, or "
-                f"leave out --index."
+                "leave out --index."
             )
-        if self.method == "optical" and layer.bands[0] in INDICES:
+        if self.camera.method == "optical" and layer.bands[0] in INDICES:
             stack = self.finder.find(image)
             layer, index, bands_lacking = stack or layer, layer.bands[0], stack is None
         if len(targets) > 1 and not layer.place:
             layer = Layer.of(layer.load())
+        known = layer.provenance
+        known = replace(known, flight=known.flight or image.flight, capture=image.capture)
         for to_m, path in targets.items():
-            ratio = min(1.0, from_m / to_m)
-            if self.method == "optical":
-                noise = 0 if bands_lacking else self.noise
-                seen = altitude.seen_from_higher(layer, ratio, self.blur, noise, image.capture)
-                higher = altitude.as_index(seen, index)
-            else:
-                indexed = altitude.as_index(layer, index)
-                higher = altitude.resized(indexed, altitude.shrunk(layer.shape, ratio))
-            if self.keep_size:
-                higher = altitude.resized(higher, layer.shape)
-            known = self._provenance(image, from_m, to_m, 1.0 if self.keep_size else ratio)
+            higher = self.camera.view_of(replace(layer, provenance=known), from_m, to_m, index)
             if image.source.is_photo:
-                write_photo(path, higher.load().pixels, known, image.source.path)
+                write_photo(path, higher.load().pixels, higher.provenance, image.source.path)
             else:
-                write_layer(path, replace(higher, provenance=known), compress=self.compress)
+                write_layer(path, higher, compress=self.compress)
         return bands_lacking
-
-    def _provenance(self, image: Opened, from_m: float, to_m: float, shrink: float) -> Provenance:
-        known = image.layer.provenance
-        return replace(
-            known,
-            flight=known.flight or image.flight,
-            capture=image.capture,
-            height_m=to_m,
-            height_source="simulated",
-            simulated=self.method,
-            simulated_from_m=known.simulated_from_m or from_m,
-            shrink=shrink * (known.shrink or 1),
-            focal_px=known.focal_px and known.focal_px * shrink * to_m / from_m,
-            axis_col=known.axis_col and (known.axis_col + 0.5) * shrink - 0.5,
-            axis_row=known.axis_row and (known.axis_row + 0.5) * shrink - 0.5,
-        )
 
 
 def simulate_altitude(
@@ -135,10 +107,37 @@ def simulate_altitude(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> SimulationResult:
-    """Write the images under `source` as seen from each height `to`, into `<source>-<to>m`."""
+    """Write rasters or photos as they would look from higher up; see `stages.simulate_altitude`.
+
+    Args:
+        source: An image, or a folder of them.
+        output: The folder to write. By default, `<source>-<to>m` for each height.
+        to: The new height or heights, in metres.
+        from_height: The source's height in metres. By default, that in its tags.
+        flown_at: Use only the flights at about this height, in metres.
+        method: `bilinear` or `optical`.
+        keep_size: Scale each image back up to the size that it had.
+        bands: Band names, as for `tile`. Or, for `optical`, the folder of stacks behind an index.
+        index: From band stacks, write this index.
+        blur: For `optical`, the lens's Gaussian blur in pixels.
+        noise: For `optical`, the noise as a share of the signal.
+        scale: For other programs' rasters, what a stored 1 stands for.
+        offset: With `scale`, what a stored 0 stands for.
+        nodata: A stored value that means no data, if the file does not declare it.
+        compress: Pack the rasters.
+        force: Also replace results that you have changed, or that cannot be made again.
+        workers: How many images to work on at a time. By default, one for each core.
+        scheduler: The address of a Dask scheduler to run on.
+
+    Returns:
+        The folder and the number of images for each height.
+
+    Raises:
+        InputError: If the input or an option cannot be used, or is out of date.
+        OutputError: If the output cannot be written, or a result that is protected is in the way.
+    """
     source, heights = Path(source), np.unique(to).astype(float).tolist()
-    if method not in get_args(AltitudeMethod):
-        raise InputError(f"method must be one of {', '.join(get_args(AltitudeMethod))}.")
+    camera = HigherCamera(method, keep_size, blur, noise)
     if (
         not heights
         or not all(0 < m < 1e5 for m in (*heights, from_height or 1))
@@ -160,8 +159,8 @@ def simulate_altitude(
     tasks = _tasks(images, from_height, outputs, faults)
     name = index and find_index(index).name
     finder = BandFinder(stacks and stacks.resolve())
-    simulation = _Simulation(method, keep_size, name, blur, noise, compress, finder)
-    settings = {option: value for option, value in vars(simulation).items() if option != "finder"}
+    simulation = _Simulation(camera, name, compress, finder)
+    settings = vars(camera) | {"index": name, "compress": compress}
     options = {"to": heights, "from_height": from_height, "flown_at": flown_at, **settings}
     options |= {"bands": bands, "scale": scale, "offset": offset, "nodata": nodata}
     words = ["sequoia-proc", "simulate-altitude", source, *(["-o", output] if output else [])]
@@ -252,7 +251,7 @@ def _tasks(
             continue
         targets = {}
         for to_m, output in outputs.items():
-            if from_m <= to_m * (1 if from_height else _SAME_HEIGHT):
+            if from_m <= to_m * (1 if from_height else SAME_HEIGHT):
                 targets[to_m] = output.resolve() / image.source.relative
             else:
                 refused[folder, to_m] = (

@@ -14,10 +14,10 @@ import numpy as np
 from sequoia_proc.constants import MAX_NO_DATA, PATCH_SIDE, STUDY_CROP, BandNames, PathLike
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.io.decoding import Decoding
-from sequoia_proc.io.files import SIMULATED_SUFFIX, significant
+from sequoia_proc.io.files import SIMULATED_SUFFIX
 from sequoia_proc.io.outlines import read_boundaries
-from sequoia_proc.io.raster import Layer, Raster, Window
-from sequoia_proc.io.writing import write_layer
+from sequoia_proc.io.raster import Raster, Window
+from sequoia_proc.io.writing import write_raster
 from sequoia_proc.mapping.footprints import footprints
 from sequoia_proc.mapping.masks import Masks, parse_polygon, within_boundary, within_polygon
 from sequoia_proc.patches import store
@@ -71,7 +71,38 @@ def tile(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> TileResult:
-    """Cut the rasters under `source` into patches. `output` is `patches` with its suffix."""
+    """Cut rasters into a store of square patches.
+
+    Args:
+        source: A raster, or a folder of them.
+        output: The store's folder. By default, `patches` with the source's height suffix.
+        size: A patch's side in pixels.
+        stride: From one patch to the next, in pixels. By default, `size`.
+        crop: The central part of each frame, as `WIDTHxHEIGHT` in pixels, or `full`.
+        max_no_data: Patches with a greater share of no data are left out.
+        mask: An image that is black where to leave out, or a folder with one for each capture.
+        polygon: Keep what is inside these pixels, given as `X,Y X,Y ...`.
+        boundary: Keep what is inside the outlines in this file.
+        flown_at: Use only the flights at about this height, in metres.
+        exclude: Captures or flights to leave out; `*` stands for any text.
+        sample: Take this many frames of each flight.
+        seed: For `sample`.
+        files: Also write a TIFF for each patch.
+        bands: The names of the bands of other programs' rasters that do not state them.
+        scale: For other programs' rasters, what a stored 1 stands for.
+        offset: With `scale`, what a stored 0 stands for.
+        nodata: A stored value that means no data, if the file does not declare it.
+        force: Also replace results that you have changed, or that cannot be made again.
+        workers: How many images to work on at a time. By default, one for each core.
+        scheduler: The address of a Dask scheduler to run on.
+
+    Returns:
+        How many patches were kept and left out. `read_patches` opens them.
+
+    Raises:
+        InputError: If the input or an option cannot be used, or is out of date.
+        OutputError: If the output cannot be written, or a result that is protected is in the way.
+    """
     source, tiling = Path(source), Tiling(size, stride, crop, max_no_data)
     suffix = re.search(f"{SIMULATED_SUFFIX}$", source.resolve().name)
     folder = Path(output or store.PRODUCT + (suffix[0] if suffix else ""))
@@ -153,7 +184,7 @@ def _write(
             counts.update(
                 kept=len(patches.places), with_gaps=patches.with_gaps, outside=patches.outside
             )
-            append(patches, about_patches(image, shape[-1]))
+            append(patches, image.about_patches(shape[-1]))
             if files:
                 _write_files(folder, image, patches)
     return counts
@@ -165,17 +196,6 @@ def _why_none(source: Path, made: Record) -> str:
         f"{source} gave no patches: {made['with_gaps']} had too much no data and "
         f"{made['outside']} lay outside the mask. {remedy}"
     )
-
-
-def about_patches(image: Opened, size: int) -> dict[str, object]:
-    """What the patches of one raster have in common."""
-    known, pixel_m = image.layer.provenance, image.layer.pixel_m
-    return vars(known) | {
-        "flight": image.flight,
-        "capture": image.capture,
-        "size_m": pixel_m and significant(pixel_m * size, 4),
-        "source": str(image.source.path),
-    }
 
 
 def _keeper(
@@ -211,13 +231,13 @@ def _parts(
         except FrameError as error:
             faults.append(str(error))
             continue
-        own = [(image, part, keep) for part in tiling.parts(image.layer)]
-        if not own:
+        of_image = [(image, part, keep) for part in tiling.parts(image.layer)]
+        if not of_image:
             faults.append(
                 f"{image.source.path}: its crop is smaller than a patch. Use --crop full or a "
                 "smaller --size, or simulate with --keep-size."
             )
-        parts += own
+        parts += of_image
     if not parts:
         raise InputError(faults[0] if faults else "--exclude leaves no raster to tile.")
     return parts
@@ -248,11 +268,8 @@ def _write_files(folder: Path, image: Opened, patches: Patches) -> None:
     known = replace(layer.provenance, flight=image.flight, capture=image.capture, shrink=None)
     for pixels, (row, col, top, left) in zip(patches.pixels, patches.places.tolist(), strict=True):
         if known.axis_col is not None and known.axis_row is not None:
-            own = replace(known, axis_col=known.axis_col - left, axis_row=known.axis_row - top)
+            moved = replace(known, axis_col=known.axis_col - left, axis_row=known.axis_row - top)
         else:
-            own = known
-        patch = replace(
-            Layer.of(Raster(pixels, layer.bands, own)),
-            place=layer.place and layer.place.moved(top, left),
-        )
-        write_layer(folder / _file_name(image, row, col), patch)
+            moved = known
+        patch = Raster(pixels, layer.bands, moved, layer.place and layer.place.moved(top, left))
+        write_raster(folder / _file_name(image, row, col), patch)

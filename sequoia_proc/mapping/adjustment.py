@@ -11,8 +11,9 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.geometry.attitude import rays_to_ground, through
-from sequoia_proc.mapping.stations import GPS_M
+from sequoia_proc.geometry.attitude import rays_to_ground
+from sequoia_proc.geometry.homography import transform_points
+from sequoia_proc.mapping.tagged_poses import GPS_M
 from sequoia_proc.mapping.ties import Ties
 
 _ALTITUDE_M = 3.0
@@ -41,7 +42,7 @@ def misses(poses: Array, ties: Ties, focal: Array) -> Array:
 def _landings(poses: Array, ties: Ties) -> Array:
     """(tie, frame, east and north and the camera's height)."""
     frames = ties.frames
-    return np.dstack([through(rays_to_ground(poses)[frames], ties.rays), poses[frames, 2]])
+    return np.dstack([transform_points(rays_to_ground(poses)[frames], ties.rays), poses[frames, 2]])
 
 
 def _apart(landings: Array, ties: Ties, focal: Array) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import InputError
-from sequoia_proc.geometry.attitude import through
+from sequoia_proc.geometry.homography import transform_points
 from sequoia_proc.io.raster import Georeference, Layer, Provenance, Shape, Window
 from sequoia_proc.io.reading import MAX_PIXELS, MAX_SIDE
 from sequoia_proc.mapping.placement import Placed, Placement
@@ -37,7 +37,9 @@ class _View:
     def cost(self, nodes: Array) -> Array:
         """How far from overhead it sees each node; more at its edges, and infinite outside."""
         size = np.array(self.layer.shape[::-1])
-        inside = (size / 2 - np.abs(through(self.to_frame, nodes) + 0.5 - size / 2)).min(-1)
+        inside = (size / 2 - np.abs(transform_points(self.to_frame, nodes) + 0.5 - size / 2)).min(
+            -1
+        )
         slant = np.hypot(*np.moveaxis(nodes - self.camera[:2], -1, 0)) / self.camera[2]
         edge = np.maximum(1 - inside / (_EDGE_SHARE * size.min()), 0)
         reach = _NODE_STEP * self.shrink
@@ -48,7 +50,9 @@ class _View:
         """Its pixels on a part of the map."""
         rows, columns = shape
         matrix = self.to_frame @ _moved(left, top)
-        corners = through(matrix, np.array([(0, 0), (columns, 0), (0, rows), (columns, rows)]))
+        corners = transform_points(
+            matrix, np.array([(0, 0), (columns, 0), (0, rows), (columns, rows)])
+        )
         margin = 2 * math.ceil(self.shrink)
         start = np.maximum(corners.min(0).astype(int) - margin, 0)
         stop = np.minimum(corners.max(0).astype(int) + margin, self.layer.shape[::-1])
@@ -76,7 +80,7 @@ def area_mean(plane: Array, shape: Shape) -> Array:
     if not gaps.any():
         return cv2.resize(plane, shape[::-1], interpolation=cv2.INTER_AREA)
     total, share = (
-        area_mean(own, shape) for own in (np.nan_to_num(plane), (~gaps).astype(np.float32))
+        area_mean(part, shape) for part in (np.nan_to_num(plane), (~gaps).astype(np.float32))
     )
     return np.asarray(total / np.where(share > 0.25, share, np.nan))
 
@@ -113,7 +117,9 @@ def blended(placement: Placement, pixel_m: float, provenance: Provenance) -> Lay
 
 def _view(frame: Placed, to_map: Array) -> _View:
     pixel_m = to_map[0, 0]
-    camera = np.append(through(np.linalg.inv(to_map), frame.camera[:2]), frame.camera[2] / pixel_m)
+    camera = np.append(
+        transform_points(np.linalg.inv(to_map), frame.camera[:2]), frame.camera[2] / pixel_m
+    )
     handicap = 0.0 if frame.matched else _UNMATCHED_COST
     to_frame = np.linalg.solve(frame.to_map, to_map)
     return _View(frame.image.layer, to_frame, camera, handicap, pixel_m / frame.pixel_m)
@@ -160,7 +166,7 @@ def _add(
     if pixels is not None:
         part = slice(top, top + rows), slice(left, left + columns)
         weight *= wanted[part] & np.isfinite(pixels).all(0)
-        for plane, own in zip(pixels, total, strict=True):
+        for plane, band_total in zip(pixels, total, strict=True):
             cv2.patchNaNs(plane, 0)
-            own[part] += plane * weight
+            band_total[part] += plane * weight
         weights[part] += weight

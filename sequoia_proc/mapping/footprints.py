@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import InputError
-from sequoia_proc.geometry.attitude import through
+from sequoia_proc.geometry.homography import transform_points
 from sequoia_proc.io.crs import WGS84, reprojected
 from sequoia_proc.sources.finding import Source
 from sequoia_proc.sources.opening import Opened, by_flight
@@ -20,7 +20,7 @@ class Footprint:
 
     def degrees(self, pixels: Array) -> Array:
         """The longitude and latitude of (point, column and row)."""
-        return reprojected(through(self.to_map, pixels), self.crs, WGS84)
+        return reprojected(transform_points(self.to_map, pixels), self.crs, WGS84)
 
 
 def footprints(

@@ -8,14 +8,14 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.mapping.stations import GPS_M, Stations
+from sequoia_proc.mapping.tagged_poses import GPS_M, TaggedPoses
 from sequoia_proc.mapping.ties import Ties
 
 _LEAST_TRAVEL = 5 * GPS_M  # root of the summed squares; it gives the heading to about 10°
 
 
 @dataclass(frozen=True, eq=False)
-class Guess:
+class InitialPoses:
     """`poses` has NaN where nothing tells. Frames of one `block` are tied together, and
     `travelled` says of each whether its block is long enough for GPS to give its heading."""
 
@@ -30,29 +30,29 @@ def blocks(ties: Ties, count: int) -> Array:
     return np.asarray(connected_components(links, directed=False)[1])
 
 
-def first_guess(stations: Stations, ties: Ties) -> Guess:
+def initial_poses(tagged: TaggedPoses, ties: Ties) -> InitialPoses:
     """Headings relative to each other come from the images, and each block's own from comparing
     the way that the images move with the way that GPS does. Points are complex numbers here."""
-    block = blocks(ties, len(stations))
+    block = blocks(ties, len(tagged))
     turns, shifts = _similarities(ties)
     facing = _relative_facing(ties, turns, block)
     first, second = ties.pairs.T
-    places = stations.places[:, 0] + 1j * stations.places[:, 1]
-    fixed, both_fixed = stations.fixed, stations.fixed[ties.pairs].all(1)
+    places = tagged.places[:, 0] + 1j * tagged.places[:, 1]
+    fixed, both_fixed = tagged.fixed, tagged.fixed[ties.pairs].all(1)
     seen, flown = facing[second] * shifts, (places[first] - places[second]) * both_fixed
     agreement = _sums(block[first], flown * seen.conj(), block.max() + 1)[block]
     centres = (_sums(block, places * fixed) / np.maximum(np.bincount(block, fixed), 1))[block]
     # What is left of the spread after GPS noise, which in a long hover would pass for travel.
     spread = np.bincount(block, fixed * (np.abs(places - centres) ** 2 - 2 * GPS_M**2))[block]
     travelled = spread > np.maximum(_LEAST_TRAVEL**2, np.bincount(block)[block] * GPS_M**2)
-    compass = np.nan_to_num(np.exp(-1j * stations.attitudes[:, 0]))
+    compass = np.nan_to_num(np.exp(-1j * tagged.attitudes[:, 0]))
     by_gps = facing * np.exp(1j * np.angle(agreement))
     error = (compass * by_gps.conj())[travelled].sum()
     compass_error = -float(np.angle(error)) if error else None
     by_compass = _sums(block, compass * facing.conj())[block] * np.exp(1j * (compass_error or 0))
     yaw = -np.angle(np.where(travelled, by_gps, facing * by_compass))
     yaw[~travelled & (by_compass == 0)] = np.nan
-    heights = stations.heights.copy()
+    heights = tagged.heights.copy()
     if (moving := travelled[first] & both_fixed & (np.abs(shifts) > 0.01)).any():
         measured = np.abs(flown[moving]).sum() / np.abs(shifts[moving]).sum()
         # A height typed wrongly must not matter where the images tell better.
@@ -61,8 +61,8 @@ def first_guess(stations: Stations, ties: Ties) -> Guess:
             heights[:] = measured
     if np.isfinite(heights).any():
         heights[np.isnan(heights)] = np.nanmedian(heights)
-    poses = np.column_stack([stations.places[:, :2], heights, yaw, np.zeros((len(yaw), 2))])
-    return Guess(poses, block, travelled, compass_error)
+    poses = np.column_stack([tagged.places[:, :2], heights, yaw, np.zeros((len(yaw), 2))])
+    return InitialPoses(poses, block, travelled, compass_error)
 
 
 def _sums(groups: Array, values: Array, count: int = 0) -> Array:

@@ -19,12 +19,12 @@ def disagreements(placement: Placement, workers: int | None) -> Array:
 
     def compare(pair: Array) -> Array:
         first, second = (placement.frames[number] for number in pair.tolist())
-        here, there = (own.image.layer.load().pixels for own in (first, second))
+        here, there = (frame.image.layer.load().pixels for frame in (first, second))
         matrix, size = np.linalg.solve(first.to_map, second.to_map), here.shape[:0:-1]
         found = []
-        for own, other in zip(here, there, strict=True):
+        for plane, other in zip(here, there, strict=True):
             moved = cv2.warpPerspective(other, matrix, size, borderValue=(np.nan,))
-            apart, level = np.abs(_cells(own - moved)), np.maximum(_cells(own), 1e-30)
+            apart, level = np.abs(_cells(plane - moved)), np.maximum(_cells(plane), 1e-30)
             shared = (apart / level if len(here) > 1 else apart)[np.isfinite(apart)]
             found.append(np.median(shared) if shared.size else np.nan)
         return np.array(found)
@@ -32,7 +32,7 @@ def disagreements(placement: Placement, workers: int | None) -> Array:
     sample = placement.pairs[:: 1 + len(placement.pairs) // _MOST_PAIRS]
     found = run_all(compare, list(sample), workers=workers)
     bands = len(placement.frames[0].image.layer.bands)
-    return np.reshape([own for own in found if np.isfinite(own).all()], (-1, bands))
+    return np.reshape([of_pair for of_pair in found if np.isfinite(of_pair).all()], (-1, bands))
 
 
 def _cells(plane: Array) -> Array:

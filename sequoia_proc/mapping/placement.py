@@ -8,12 +8,13 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.flight.fixes import stray_fixes
-from sequoia_proc.geometry.attitude import rays_to_ground, rotations, through
+from sequoia_proc.geometry.attitude import rays_to_ground, rotations
 from sequoia_proc.geometry.features import Features, find_features
+from sequoia_proc.geometry.homography import transform_points
 from sequoia_proc.io.raster import Layer
 from sequoia_proc.mapping.adjustment import Priors, adjust, misses
-from sequoia_proc.mapping.initial_poses import Guess, first_guess
-from sequoia_proc.mapping.stations import Stations
+from sequoia_proc.mapping.initial_poses import InitialPoses, initial_poses
+from sequoia_proc.mapping.tagged_poses import TaggedPoses
 from sequoia_proc.mapping.ties import Ties, find_ties
 from sequoia_proc.runs.batch import run_batch
 from sequoia_proc.sources.opening import Opened
@@ -42,12 +43,14 @@ class Placed:
 
     @property
     def corners(self) -> Array:
-        return through(self.to_map, _corners(np.array(self.image.layer.shape[::-1])))
+        return transform_points(self.to_map, _corners(np.array(self.image.layer.shape[::-1])))
 
     @property
     def pixel_m(self) -> float:
         middle = np.array(self.image.layer.shape[::-1]) / 2
-        sides = through(self.to_map, middle + np.eye(2)) - through(self.to_map, middle)
+        sides = transform_points(self.to_map, middle + np.eye(2)) - transform_points(
+            self.to_map, middle
+        )
         return float(np.sqrt(abs(np.linalg.det(sides))))
 
 
@@ -80,55 +83,61 @@ def place(
     left_out += [
         (i, str(f)) for i, f in zip(usable, found, strict=True) if isinstance(f, FrameError)
     ]
-    usable = [image for image, own in zip(usable, found, strict=True) if isinstance(own, Features)]
+    usable = [
+        image
+        for image, features in zip(usable, found, strict=True)
+        if isinstance(features, Features)
+    ]
     if not usable:
         image, fault = left_out[-1]
         raise InputError(f"{image.source.path} cannot be placed: {fault}. {PHOTOGRAMMETRY}")
-    stations = Stations.of([image.layer for image in usable])
-    ties = find_ties(stations, [own for own in found if isinstance(own, Features)], workers)
+    tagged = TaggedPoses.of([image.layer for image in usable])
+    ties = find_ties(
+        tagged, [features for features in found if isinstance(features, Features)], workers
+    )
     del found
-    fixes = np.where(stations.fixed[:, None], stations.places, np.nan)
-    stations = stations.without_fixes(stray_fixes(fixes, ties.pairs, ties.travel))
-    guess = first_guess(stations, ties)
-    if np.isnan(guess.poses[:, 2]).all():
+    fixes = np.where(tagged.fixed[:, None], tagged.places, np.nan)
+    tagged = tagged.without_fixes(stray_fixes(fixes, ties.pairs, ties.travel))
+    initial = initial_poses(tagged, ties)
+    if np.isnan(initial.poses[:, 2]).all():
         raise InputError(
             f"{usable[0].source.path.parent}: the flight's height is not known, and its frames do "
             "not show it. Make them again with --height."
         )
-    poses, ties, plane_error = _adjusted(stations, ties, guess)
+    poses, ties, plane_error = _adjusted(tagged, ties, initial)
     matched = np.isin(np.arange(len(poses)), ties.pairs)
-    guess = first_guess(stations, ties)
-    poses[~matched] = _from_tags(stations, guess, poses, matched)[~matched]
-    errors = np.hypot(*misses(poses, ties, stations.focal).T)
-    own_errors = _median_by_frame(ties, errors, len(poses))
-    to_map = rays_to_ground(poses + np.pad(stations.origin, (0, 4))) @ stations.lenses
-    faults = _objections(stations, guess, poses)
+    initial = initial_poses(tagged, ties)
+    poses[~matched] = _from_tags(tagged, initial, poses, matched)[~matched]
+    errors = np.hypot(*misses(poses, ties, tagged.focal).T)
+    frame_errors = _median_by_frame(ties, errors, len(poses))
+    to_map = rays_to_ground(poses + np.pad(tagged.origin, (0, 4))) @ tagged.lenses
+    faults = _objections(tagged, initial, poses)
     left_out += [(image, fault) for image, fault in zip(usable, faults, strict=True) if fault]
     kept = np.flatnonzero([not fault for fault in faults])
     if not kept.size:
         raise InputError(f"{usable[0].source.path} cannot be placed: {faults[0]}. {PHOTOGRAMMETRY}")
-    cameras = poses[:, :3] + np.pad(stations.origin, (0, 1))
+    cameras = poses[:, :3] + np.pad(tagged.origin, (0, 1))
     frames = [
         Placed(
             usable[i],
             to_map[i],
             cameras[i],
             bool(matched[i]),
-            bool(stations.fixed[i]),
-            own_errors[i],
+            bool(tagged.fixed[i]),
+            frame_errors[i],
         )
         for i in kept
     ]
-    compass = np.exp(1j * (stations.attitudes[:, 0] - poses[:, 3]))[guess.travelled]
-    gps_errors = np.hypot(*(poses[:, :2] - stations.places[:, :2])[matched & stations.fixed].T)
+    compass = np.exp(1j * (tagged.attitudes[:, 0] - poses[:, 3]))[initial.travelled]
+    gps_errors = np.hypot(*(poses[:, :2] - tagged.places[:, :2])[matched & tagged.fixed].T)
     return Placement(
-        stations.crs,
+        tagged.crs,
         frames,
         left_out,
         np.searchsorted(kept, ties.pairs[np.isin(ties.pairs, kept).all(1)]),
         errors,
         plane_error,
-        bool(guess.travelled.any()),
+        bool(initial.travelled.any()),
         float(np.angle(np.nansum(compass), deg=True)) if np.isfinite(compass).any() else None,
         float(np.median(gps_errors)) if gps_errors.size else None,
     )
@@ -152,41 +161,41 @@ def _features(layer: Layer) -> Features:
     return find_features(pixels[-1], _FEATURE_WIDTH, _FEATURES)
 
 
-def _priors(stations: Stations, guess: Guess) -> Priors:
-    poses = np.hstack([guess.poses[:, :3], np.nan_to_num(stations.attitudes)])
-    poses[:, 3] = stations.attitudes[:, 0] - (guess.compass_error or 0)
-    height, altitudes = np.median(poses[:, 2]), stations.places[:, 2]
+def _priors(tagged: TaggedPoses, initial: InitialPoses) -> Priors:
+    poses = np.hstack([initial.poses[:, :3], np.nan_to_num(tagged.attitudes)])
+    poses[:, 3] = tagged.attitudes[:, 0] - (initial.compass_error or 0)
+    height, altitudes = np.median(poses[:, 2]), tagged.places[:, 2]
     if np.isfinite(altitudes).all():
         poses[:, 2] = altitudes + np.median(poses[:, 2] - altitudes)
-    poses[~stations.fixed, :3] = np.nan
+    poses[~tagged.fixed, :3] = np.nan
     return Priors(poses, np.radians(20), 0.2 * height)
 
 
-def _adjusted(stations: Stations, ties: Ties, guess: Guess) -> tuple[Array, Ties, float | None]:
+def _adjusted(
+    tagged: TaggedPoses, ties: Ties, initial: InitialPoses
+) -> tuple[Array, Ties, float | None]:
     """The poses, the pairs that agree with them, and the median error of all pairs."""
-    poses, priors = np.nan_to_num(guess.poses), _priors(stations, guess)
+    poses, priors = np.nan_to_num(initial.poses), _priors(tagged, initial)
     if not len(ties.pairs):
         return poses, ties, None
-    poses = adjust(poses, ties, priors, stations.focal, _SETTLING_PX)
-    errors = ties.median_by_pair(np.hypot(*misses(poses, ties, stations.focal).T))
+    poses = adjust(poses, ties, priors, tagged.focal, _SETTLING_PX)
+    errors = ties.median_by_pair(np.hypot(*misses(poses, ties, tagged.focal).T))
     typical = float(np.median(errors))
     # A pair that is one crop row off agrees with itself, but not with the pairs around it.
     if not (sound := errors < max(_LEAST_REJECTED_PX, 4 * typical)).all():
         ties = ties.only(sound)
-        poses = adjust(poses, ties, priors, stations.focal, _SETTLING_PX[-1:])
+        poses = adjust(poses, ties, priors, tagged.focal, _SETTLING_PX[-1:])
     return poses, ties, typical
 
 
-def _from_tags(stations: Stations, guess: Guess, poses: Array, matched: Array) -> Array:
+def _from_tags(tagged: TaggedPoses, initial: InitialPoses, poses: Array, matched: Array) -> Array:
     """Poses from the tags, corrected by what the matched frames show of the tags' own errors."""
-    tagged = _priors(
-        stations, replace(guess, poses=np.where(np.isnan(guess.poses), poses, guess.poses))
-    ).poses
-    tagged = np.where(np.isnan(tagged) & (np.arange(6) < 3), poses, tagged)
+    start = replace(initial, poses=np.where(np.isnan(initial.poses), poses, initial.poses))
+    guessed = _priors(tagged, start).poses
+    guessed = np.where(np.isnan(guessed) & (np.arange(6) < 3), poses, guessed)
     if matched.any():
-        usual = np.median((poses - tagged)[matched], 0)
-        tagged[:, [2, 4, 5]] += usual[[2, 4, 5]]
-    return tagged
+        guessed[:, [2, 4, 5]] += np.median((poses - guessed)[matched], 0)[[2, 4, 5]]
+    return guessed
 
 
 def _corners(sizes: Array) -> Array:
@@ -194,18 +203,18 @@ def _corners(sizes: Array) -> Array:
     return np.asarray(sizes[..., None, :] * [(0, 0), (0, 1), (1, 1), (1, 0)] - 0.5)
 
 
-def _objections(stations: Stations, guess: Guess, poses: Array) -> list[str]:
-    rays = through(stations.lenses[:, None], _corners(stations.sizes))
+def _objections(tagged: TaggedPoses, initial: InitialPoses, poses: Array) -> list[str]:
+    rays = transform_points(tagged.lenses[:, None], _corners(tagged.sizes))
     rays = np.dstack([rays, np.ones(rays.shape[:2])])
     down = -(rotations(poses[:, None, 3:])[..., 2, :] * rays).sum(-1) / np.linalg.norm(
         rays, axis=-1
     )
     causes = {
         "it has no sound GPS position, and matches no frame that has": (
-            np.bincount(guess.block, stations.fixed)[guess.block] == 0
+            np.bincount(initial.block, tagged.fixed)[initial.block] == 0
         ),
         "it has no compass reading, and the frames that it matches do not show its heading": (
-            np.isnan(guess.poses[:, 3])
+            np.isnan(initial.poses[:, 3])
         ),
         "it looks too near the horizon": down.min(1) < _LEAST_SLANT,
         "it was taken on the ground": poses[:, 2] < 0.1 * np.median(poses[:, 2]),
@@ -214,8 +223,8 @@ def _objections(stations: Stations, guess: Guess, poses: Array) -> list[str]:
 
 
 def _median_by_frame(ties: Ties, errors: Array, count: int) -> list[float | None]:
-    own: list[list[float]] = [[] for _ in range(count)]
+    by_frame: list[list[float]] = [[] for _ in range(count)]
     for pair, error in zip(ties.pairs.tolist(), ties.median_by_pair(errors).tolist(), strict=True):
         for frame in pair:
-            own[frame].append(error)
-    return [float(np.median(values)) if values else None for values in own]
+            by_frame[frame].append(error)
+    return [float(np.median(values)) if values else None for values in by_frame]

@@ -18,18 +18,20 @@ def by_field(frames: Sequence[Opened]) -> list[list[Opened]]:
     """Groups with no frame near another's, in the order flown. Strays go with the largest."""
     ordered = sorted(frames, key=lambda frame: frame.layer.provenance.time or "")
     known = [frame.layer.provenance for frame in ordered]
-    tags = np.array([(own.longitude, own.latitude, own.height_m or 0) for own in known], float)
+    tags = np.array(
+        [(frame.longitude, frame.latitude, frame.height_m or 0) for frame in known], float
+    )
     placed = np.isfinite(tags).all(1)
     if not placed.any():
         return [ordered]
     origin = np.median(tags[placed], 0)
     metres = local_metres(tags[placed, :2], origin[:2])
     cell_m = max(_LEAST_CELL_M, _CELL_HEIGHTS * origin[2])
-    cells, own_cell = np.unique(metres // cell_m, axis=0, return_inverse=True)
+    cells, cell_of = np.unique(metres // cell_m, axis=0, return_inverse=True)
     tree = KDTree(cells)
     touching = tree.sparse_distance_matrix(tree, 1.5)
     field = np.full(len(ordered), -1)
-    field[placed] = connected_components(touching, directed=False)[1][own_cell]
+    field[placed] = connected_components(touching, directed=False)[1][cell_of]
     sizes = np.bincount(field[placed])
     field[~placed | (sizes[field] < _LEAST_FRAMES)] = sizes.argmax()
     return [

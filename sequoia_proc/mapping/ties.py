@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.geometry.attitude import through
 from sequoia_proc.geometry.features import Features, tie_points, travel_over_height
-from sequoia_proc.mapping.stations import GPS_M, Stations
+from sequoia_proc.geometry.homography import transform_points
+from sequoia_proc.mapping.tagged_poses import GPS_M, TaggedPoses
 from sequoia_proc.runs.batch import run_all
 
 _SECTORS = 6
@@ -37,9 +37,9 @@ class Ties:
 
     def only(self, kept: Array) -> Ties:
         """The ties of the pairs for which `kept` is true."""
-        own = kept[self.pair]
-        pair = (np.cumsum(kept) - 1)[self.pair[own]]
-        return Ties(self.pairs[kept], pair, self.rays[own], self.travel[kept])
+        is_kept = kept[self.pair]
+        pair = (np.cumsum(kept) - 1)[self.pair[is_kept]]
+        return Ties(self.pairs[kept], pair, self.rays[is_kept], self.travel[kept])
 
     def median_by_pair(self, values: Array) -> Array:
         counts = np.bincount(self.pair, minlength=len(self.pairs))
@@ -48,43 +48,43 @@ class Ties:
         )
 
 
-def neighbours(stations: Stations) -> Array:
+def neighbours(tagged: TaggedPoses) -> Array:
     """Each frame with the next one, and with the nearest in every direction that it may overlap.
 
     The nearest few alone would all lie on its own flight line.
     """
-    count, places = len(stations), stations.places[:, :2]
+    count, places = len(tagged), tagged.places[:, :2]
     distance, other = KDTree(places).query(places, np.arange(1, min(_CONSIDERED, count) + 1))
-    reach = np.nan_to_num(stations.heights * stations.sizes.max(1) / stations.focal, nan=np.inf)
+    reach = np.nan_to_num(tagged.heights * tagged.sizes.max(1) / tagged.focal, nan=np.inf)
     east, north = np.moveaxis(places[other] - places[:, None], -1, 0)
     sector = (np.arctan2(east, north) / (2 * np.pi) * _SECTORS).astype(float) // 1 % _SECTORS
-    own = np.arange(count)
-    near = (distance < reach[:, None]) & (other != own[:, None])
+    numbers = np.arange(count)
+    near = (distance < reach[:, None]) & (other != numbers[:, None])
     # In time, so that a frame with a stray fix is matched too. At the ends, with two.
-    pairs = [np.stack([own[:-1], own[1:]], 1)]
+    pairs = [np.stack([numbers[:-1], numbers[1:]], 1)]
     pairs += [np.array([(0, 2), (count - 3, count - 1)])] if count > 2 else []
     for number in range(_SECTORS):
         fits = near & (sector == number)
-        pairs.append(np.stack([own, other[own, fits.argmax(1)]], 1)[fits.any(1)])
+        pairs.append(np.stack([numbers, other[numbers, fits.argmax(1)]], 1)[fits.any(1)])
     return np.unique(np.sort(np.concatenate(pairs), 1), axis=0)
 
 
-def find_ties(stations: Stations, features: Sequence[Features], workers: int | None) -> Ties:
+def find_ties(tagged: TaggedPoses, features: Sequence[Features], workers: int | None) -> Ties:
     def match(pair: Array) -> tuple[Array, float] | None:
         first, second = pair
-        found = tie_points(features[first], features[second], _TOLERANCE * stations.focal[second])
+        found = tie_points(features[first], features[second], _TOLERANCE * tagged.focal[second])
         if found is None or not _is_plausible(found[2], found[0].mean(0)):
             return None
         # Over water, dust on the lens matches itself, though the drone has moved on.
-        flown = np.hypot(*(stations.places[first, :2] - stations.places[second, :2]))
+        flown = np.hypot(*(tagged.places[first, :2] - tagged.places[second, :2]))
         if flown > 2 * GPS_M and np.median(np.abs(found[0] - found[1])) < 1:
             return None
         some = np.unique(np.linspace(0, len(found[0]) - 1, _TIES_PER_PAIR).astype(int))
-        between_rays = stations.lenses[second] @ found[2] @ np.linalg.inv(stations.lenses[first])
-        rays = through(stations.lenses[pair], np.stack(found[:2], 1)[some])
+        between_rays = tagged.lenses[second] @ found[2] @ np.linalg.inv(tagged.lenses[first])
+        rays = transform_points(tagged.lenses[pair], np.stack(found[:2], 1)[some])
         return rays, travel_over_height(between_rays)
 
-    pairs = neighbours(stations)
+    pairs = neighbours(tagged)
     matches = run_all(match, list(pairs), "Matching", workers)
     found = [match[0] for match in matches if match]
     return Ties(
@@ -97,7 +97,7 @@ def find_ties(stations: Stations, features: Sequence[Features], workers: int | N
 
 def _is_plausible(homography: Array, at: Array) -> bool:
     """Two views of level ground differ by little more than a turn and a change of scale."""
-    slopes = through(homography, at + np.eye(2)) - through(homography, at)
+    slopes = transform_points(homography, at + np.eye(2)) - transform_points(homography, at)
     longest, shortest = np.linalg.svd(slopes, compute_uv=False)
     return bool(
         np.linalg.det(slopes) > 0 and longest < _MOST_STRETCH * shortest and 0.3 < longest < 3

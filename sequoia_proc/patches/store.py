@@ -63,11 +63,26 @@ def _write_header(file: BinaryIO, shape: tuple[int, ...]) -> None:
 
 @dataclass(frozen=True, eq=False)
 class PatchStore:
-    """`pixels` is (patch, band, row, column), mapped from disk and not loaded."""
+    """The patches that `tile` wrote: a sequence that `torch.utils.data.DataLoader` takes.
+
+    Attributes:
+        folder: Where they are.
+        pixels: float32 (patch, band, row, column), mapped from disk and not loaded.
+        record: The folder's `run.json`.
+    """
 
     folder: Path
     pixels: Array
     record: Record
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def __getitem__(self, index: int | slice) -> Array:
+        return np.array(self.pixels[index])
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return read_patches, (self.folder.resolve(),)  # so that a worker gets no copy of the pixels
 
     @property
     def bands(self) -> tuple[str, ...]:
@@ -89,7 +104,17 @@ def is_store(folder: Path) -> bool:
 
 
 def read_patches(folder: PathLike = PRODUCT) -> PatchStore:
-    """Open the patches that `tile` wrote."""
+    """Open the patches that `tile` wrote.
+
+    Args:
+        folder: The output of `tile`.
+
+    Returns:
+        A sequence of (band, row, column) arrays, whose `rows()` trace each to its source.
+
+    Raises:
+        InputError: If the folder holds no finished patches, or they are damaged.
+    """
     folder = Path(folder)
     record = read_record(folder)
     if not record or record["product"] != PRODUCT or not record["complete"]:

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.constants import MAX_NO_DATA, PATCH_SIDE, STUDY_CROP
 from sequoia_proc.errors import InputError
-from sequoia_proc.io.raster import Layer, Window, windows
+from sequoia_proc.io.raster import Layer, Provenance, Window, as_band, band_number, windows
 
 _VALUES_AT_A_TIME = 4_000_000
 
@@ -62,17 +63,44 @@ class Tiling:
 
 @dataclass(frozen=True, eq=False)
 class Patches:
-    """`pixels` is (patch, band, row, column). `places` is each one's row, col, top and left."""
+    """The patches of one raster, as a sequence of (band, row, column) arrays.
+
+    Attributes:
+        pixels: float32 (patch, band, row, column).
+        places: For each, its row and column among the patches, and its top and left in pixels.
+        bands: The names of the bands.
+        provenance: That of the raster.
+        with_gaps: How many were left out for too much no data.
+        outside: How many were left out by a mask.
+    """
 
     pixels: Array
     places: Array
+    bands: tuple[str, ...]
+    provenance: Provenance
     with_gaps: int = 0
     outside: int = 0
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def __getitem__(self, index: int | slice) -> Array:
+        return np.asarray(self.pixels[index])
+
+    def band(self, name: str) -> Array:
+        """One band as (patch, row, column). Raises `InputError` if there is none of that name."""
+        return self.pixels[:, band_number(self.bands, name)]
+
+    def with_band(self, name: str, values: ArrayLike) -> Patches:
+        """A copy in which this band has these (patch, row, column) values."""
+        pixels = self.pixels.copy()
+        pixels[:, band_number(self.bands, name)] = as_band(name, values, self.band(name).shape)
+        return replace(self, pixels=pixels)
 
 
 def cut(layer: Layer, tiling: Tiling, part: Window, keep: Keep | None = None) -> Patches:
     """The patches of one of `tiling.parts` that have enough data and lie wholly within `keep`."""
-    tops, lefts = (axis[own] for axis, own in zip(tiling.corners(layer), part, strict=True))
+    tops, lefts = (axis[wanted] for axis, wanted in zip(tiling.corners(layer), part, strict=True))
     size, step = tiling.size, tiling.step
     window = slice(int(tops[0]), int(tops[-1]) + size), slice(int(lefts[0]), int(lefts[-1]) + size)
 
@@ -93,6 +121,8 @@ def cut(layer: Layer, tiling: Tiling, part: Window, keep: Keep | None = None) ->
     return Patches(
         pixels if kept.all() else pixels[kept],
         places,
+        layer.bands,
+        layer.provenance,
         int((inside & ~kept).sum()),
         int((~inside).sum()),
     )

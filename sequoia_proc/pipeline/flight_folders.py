@@ -31,7 +31,7 @@ class FlightFolders:
     ) -> None:
         self._output, self._product, self._at_hand, self._force = output, product, at_hand, force
         self._earlier = flight_records(output)
-        self._raw = {c.first.path.parent for flight in flights for c in flight.outing}
+        self._raw = {c.first.path.parent for flight in flights for c in flight.sortie}
         self._superseded: set[Path] = set()
         self._done: set[str] = set()
         self.notes: list[str] = []
@@ -68,7 +68,7 @@ class FlightFolders:
         return self._renamed(holding[0], flight.id) if is_ours else holding[0]
 
     def finished(self, flight: Flight) -> None:
-        self._done |= {capture.id for capture in flight.outing if capture.is_panel}
+        self._done |= {capture.id for capture in flight.sortie if capture.is_panel}
         self._done |= {capture.id for capture in flight.captures}
 
     def withdraw_superseded(self) -> None:
@@ -94,9 +94,9 @@ class FlightFolders:
             return folder.name in names_of(flight_id)
         return folder.name == Path(self._earlier[folder]["folder"]).name  # format version 1
 
-    def _make_way_for(self, flight: Flight, own_folders: Iterable[Path]) -> None:
+    def _make_way_for(self, flight: Flight, renewed: Iterable[Path]) -> None:
         """A name that two flights could have goes to neither, whichever of them came first."""
-        for folder in self._earlier.keys() - {*own_folders}:
+        for folder in self._earlier.keys() - {*renewed}:
             flight_id = self._earlier[folder].get("flight_id")
             is_contested = folder.name in names_of(flight.id) and flight_id in self._names
             if flight_id and is_contested and self._is_named_by_us(folder):

@@ -10,13 +10,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from sequoia_proc.flight.clock import time_text
 from sequoia_proc.flight.scan import Capture
 from sequoia_proc.flight.sorties import Flight
 from sequoia_proc.io.files import csv_file, write_csv, write_json
-from sequoia_proc.pipeline.plan import Plan, Row, Task, time_text
+from sequoia_proc.pipeline.plan import Plan, Row, Task
 from sequoia_proc.radiometry import coefficients
 from sequoia_proc.radiometry.calibration import Calibration
-from sequoia_proc.radiometry.panel import PanelReading
+from sequoia_proc.radiometry.panel import BandReading
 from sequoia_proc.runs.records import Record
 
 PAGE_NAME = "report.html"
@@ -96,14 +97,14 @@ def flight_record(
             "sensor_tilt": asdict(tilt) if tilt else None,
             "panel_shots": [
                 {band: _reading_record(reading) for band, reading in shot.items()}
-                for shot in calibration.shots
+                for shot in calibration.readings
             ],
         },
         **_recipe_record(plan, tasks),
     }
 
 
-def _reading_record(reading: PanelReading) -> Record:
+def _reading_record(reading: BandReading) -> Record:
     targets = [
         {
             "corners": t.corners.round(1).tolist(),
@@ -124,10 +125,14 @@ def write_tables(folder: Path, rows: Sequence[Row], calibration: Calibration) ->
         return
     with csv_file(folder / SUNSHINE_TABLE, _SUNSHINE_COLUMNS) as file:
         for band in filter(calibration.light.recorded.__contains__, calibration.bands):
-            own = calibration.light.recorded[band]
-            times = np.rint(own.seconds * 1000).astype("datetime64[ms]").astype(str).tolist()
+            recorded = calibration.light.recorded[band]
+            times = np.rint(recorded.seconds * 1000).astype("datetime64[ms]").astype(str).tolist()
             numbers = np.column_stack(
-                [own.irradiance, calibration.light.series[band].irradiance, own.angles_deg]
+                [
+                    recorded.irradiance,
+                    calibration.light.series[band].irradiance,
+                    recorded.angles_deg,
+                ]
             )
             file.writelines(
                 f"{time},{band},{read:.6g},{level:.6g},{yaw:.2f},{pitch:.2f},{roll:.2f}\n".replace(
@@ -154,9 +159,13 @@ def _recipe_record(plan: Plan, tasks: Sequence[Task]) -> Record:
                 "files": {
                     band: frame.path
                     for band, frame in task.capture.frames.items()
-                    if band in task.lines or band == rig.reference
+                    if band in task.bands or band == rig.reference
                 },
-                "lines": {b: line for b, line in task.lines.items() if math.isfinite(line[0])},
+                "lines": {
+                    b: pair
+                    for b, pair in task.calibration.gain_and_offset.items()
+                    if math.isfinite(pair[0])
+                },
             }
             for task in tasks
         },

@@ -21,9 +21,9 @@ from sequoia_proc.flight.scan import Capture
 from sequoia_proc.flight.sorties import Flight
 from sequoia_proc.geometry.features import Features, find_features, tie_points, travel_over_height
 from sequoia_proc.geometry.lens import focal_px, unproject
-from sequoia_proc.pipeline.capture import sensor_image
 from sequoia_proc.radiometry.sunshine import seconds
 from sequoia_proc.runs.batch import run_all, run_batch
+from sequoia_proc.stages.radiometry import flat_counts
 
 _LEAST_HEIGHT_M = 3.0  # below this, GPS altitude says nothing
 _LEAST_STEP_M = 1.0
@@ -35,7 +35,7 @@ _FEATURE_WIDTH = 320
 
 
 def with_heights(flights: Sequence[Flight], given: float | None) -> list[Flight]:
-    """One outing's flights with their heights. `given` is that of the lowest."""
+    """One sortie's flights with their heights. `given` is that of the lowest."""
     checked = [_with_fixes_checked(flight) for flight in flights]
     levels = [flying_level(flight.captures) for flight, _ in checked]
     lowest = min((level for level in levels if level is not None), default=0.0)
@@ -61,8 +61,8 @@ def _measured(
     seen, baseline_m = motion or (None, 0)
     # The fix at the panel may not have settled, and a camera that seems to rest may be hovering.
     for ground, is_doubted in (
-        (panel_altitude(flight.outing), baseline_m > _SURE_BASELINE_M),
-        (resting_altitude(flight.outing), True),
+        (panel_altitude(flight.sortie), baseline_m > _SURE_BASELINE_M),
+        (resting_altitude(flight.sortie), True),
     ):
         climbed = 0.0 if level is None or ground is None else level - ground
         if climbed >= _LEAST_HEIGHT_M and not (
@@ -117,7 +117,7 @@ def _travel_within(flight: Flight, stretch: Sequence[int]) -> dict[tuple[int, in
 
 
 def _rays(capture: Capture, band: str) -> Features:
-    found = find_features(sensor_image(capture, band), _FEATURE_WIDTH, 1200)
+    found = find_features(flat_counts(capture, band), _FEATURE_WIDTH, 1200)
     return replace(found, points=unproject(capture.frames[band].optics.lens, found.points)[:, :2])
 
 

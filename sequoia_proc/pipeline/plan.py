@@ -1,8 +1,8 @@
 """Everything that is decided once per flight, and the work that is left for each capture."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -10,26 +10,21 @@ import numpy as np
 
 from sequoia_proc import quality
 from sequoia_proc.arrays import Array
-from sequoia_proc.cameras import read_pixels
-from sequoia_proc.cameras.frame import Frame
 from sequoia_proc.cameras.per_band import write_per_band
-from sequoia_proc.cameras.tags import COPY_AGAIN
 from sequoia_proc.errors import FrameError
-from sequoia_proc.flight import clock
-from sequoia_proc.flight.height import Height
 from sequoia_proc.flight.scan import Capture
 from sequoia_proc.indices import INDICES
 from sequoia_proc.io.files import significant
-from sequoia_proc.io.flight_names import names_of
-from sequoia_proc.io.raster import Provenance, Raster
 from sequoia_proc.io.reading import read_raster
 from sequoia_proc.io.writing import write_raster
-from sequoia_proc.pipeline.capture import Line, Rig, register, sensor_images
+from sequoia_proc.pipeline.chain import Chain
 from sequoia_proc.pipeline.options import Settings
 from sequoia_proc.quality import Measures
-from sequoia_proc.radiometry.calibration import CEILINGS, Scale
-from sequoia_proc.radiometry.sensor import radiance
+from sequoia_proc.radiometry.calibration import CEILINGS, CaptureCalibration
 from sequoia_proc.runs.fingerprints import stamps, step_key
+from sequoia_proc.stages.images import CaptureImages, provenance_of
+from sequoia_proc.stages.radiometry import flat_counts
+from sequoia_proc.stages.rig import Rig
 
 STACK = "reflectance"
 PER_BAND = "per-band reflectance"
@@ -44,9 +39,13 @@ class Task:
     """`known` is what the tags say of its quality. A `pictured` one is shown in the report."""
 
     capture: Capture
-    lines: Mapping[str, Line]
-    known: Measures = field(default_factory=Measures)
-    pictured: bool = False
+    calibration: CaptureCalibration
+    known: Measures
+    pictured: bool
+
+    @property
+    def bands(self) -> tuple[str, ...]:
+        return tuple(self.calibration.gain_and_offset)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,31 +62,26 @@ class Plan:
 
     product: str
     folder: Path
-    flight_id: str
     rig: Rig
-    calibration: str
-    scale: Scale
-    height: Height | None
     typical: Measures
+    chain: Chain
     settings: Settings
 
     def files(self, task: Task) -> list[str]:
-        name = task.capture.name
-        return (
-            [f"{name}_{b}.tif" for b in task.lines] if self.product == PER_BAND else [f"{name}.tif"]
-        )
+        endings = [f"_{band}" for band in task.bands] if self.product == PER_BAND else [""]
+        return [f"{task.capture.name}{ending}.tif" for ending in endings]
 
     def keys(self, tasks: Sequence[Task]) -> list[str]:
         """For each task, a name that changes with anything that its result depends on."""
         rig, settings = self.rig, self.settings
         shared = step_key(
-            (self.product, self.flight_id, self.calibration, self.scale, self.height),
-            (self.typical, settings.black_level, settings.keep_all, settings.compress),
+            (self.product, self.typical, settings.skip, settings.token),
+            (settings.black_level, settings.keep_all, settings.compress),
             (rig.grid, rig.near, [(view.optics, view.correction) for view in rig.views.values()]),
         )
         return [
             step_key(
-                (shared, task.capture.name, task.capture.time, task.lines, task.known),
+                (shared, provenance_of(task.capture), task.calibration, task.known),
                 stamps(frame.path for frame in task.capture.frames.values()),
             )
             for task in tasks
@@ -95,51 +89,46 @@ class Plan:
 
     def size_of(self, task: Task) -> int:
         """About how many bytes its files take."""
-        bands = 1 if self.product in INDICES else len(task.lines)
+        bands = 1 if self.product in INDICES else len(task.bands)
         return 4 * bands * self.rig.grid.width * self.rig.grid.height
 
     def run(self, task: Task) -> Outcome:
         """Check, process and store one capture. Each check comes as early as it can."""
         if rejected := self._rejection(task.known):
             return rejected
-        capture = task.capture
-        frames = {band: capture.frame(band) for band in task.lines}
-        if not np.isfinite(list(task.lines.values())).all():
-            raise FrameError(
-                f"{capture.first.path} has no sunshine record within 10 s. Use "
-                "--calibration panel to do without the sensor."
-            )
-        for band, (factor, _) in task.lines.items():
-            if not 1e-12 < _full_scale(frames[band], factor) < 1e12:
-                raise FrameError(
-                    f"{frames[band].path} has an impossible light or exposure. {COPY_AGAIN}"
-                )
-        images = sensor_images(capture, self.rig, task.lines, self.settings.black_level)
-        ceiling = CEILINGS[self.scale]
-        measures = _measured(task, images, self.rig.reference, ceiling)
+        images = self.chain.on_the_sensor(task.capture, task.calibration)
+        measures = _measured(task, images, self.rig.reference)
         if rejected := self._rejection(measures):
             return rejected
         if self.product == PER_BAND:
-            for band, name in zip(task.lines, self.files(task), strict=True):
-                whole = _without_gaps(images[band], task, band, self.settings)
-                write_per_band(self.folder / name, capture.frames[band], whole.clip(0, ceiling))
-            return self._kept(task, measures, images[self.rig.reference])
-        index = self.product if self.product in INDICES else None
-        done = register(images, self.rig, tuple(task.lines), index=index, ceiling=ceiling)
-        measures = replace(measures, registration_px=done.worst_residual_px)
+            return self._kept(task, measures, self._write_per_band(task, images))
+        images = self.chain.on_the_grid(images, self.rig)
+        measures = replace(measures, registration_px=images.provenance.registration_px)
         if rejected := self._rejection(measures):
             return rejected
-        raster = Raster(done.pixels, done.bands, self._provenance(capture, measures))
+        raster = self.chain.finished(images, self.product if self.product in INDICES else None)
         write_raster(self.folder / self.files(task)[0], raster, compress=self.settings.compress)
-        return self._kept(task, measures, done.pixels[-1])
+        return self._kept(task, measures, raster.pixels[-1])
+
+    def _write_per_band(self, task: Task, images: CaptureImages) -> Array:
+        """Photogrammetry programs take no NaN, so saturated pixels keep the least they can be."""
+        capture = task.capture
+        if any(np.isnan(plane).any() for plane in images.planes.values()):
+            frames = {
+                band: replace(frame, response=replace(frame.response, saturation=2**16))
+                for band, frame in capture.frames.items()
+            }
+            images = self.chain.on_the_sensor(replace(capture, frames=frames), task.calibration)
+        raster, ceiling = self.chain.finished(images, None), CEILINGS[task.calibration.scale]
+        for band, name in zip(task.bands, self.files(task), strict=True):
+            whole = cv2.patchNaNs(raster.band(band).clip(0, ceiling), 0)
+            write_per_band(self.folder / name, capture.frames[band], whole)
+        return np.asarray(raster.pixels[-1])
 
     def _rejection(self, measures: Measures) -> Outcome | None:
         reason = None if self.settings.keep_all else quality.objection(measures, self.typical)
-        return (
-            Outcome({"status": "rejected", "reason": reason, **_cells(measures)})
-            if reason
-            else None
-        )
+        row: Row = {"status": "rejected", "reason": reason}
+        return Outcome(row | _cells(measures)) if reason else None
 
     def _kept(self, task: Task, measures: Measures, plane: Array) -> Outcome:
         sample = plane[::_SAMPLE_STEP, ::_SAMPLE_STEP]
@@ -151,35 +140,6 @@ class Plan:
             **_cells(measures),
         }
         return Outcome(row, _thumbnail(plane) if task.pictured else None)
-
-    def _provenance(self, capture: Capture, measures: Measures) -> Provenance:
-        position, grid = capture.position, self.rig.grid
-        sensor_model = capture.first.response.sensor_model
-        yaw, pitch, roll = capture.first.attitude_deg or (capture.first.heading_deg, None, None)
-        return Provenance(
-            camera=capture.camera.name,
-            serial=capture.camera.serial,
-            flight=names_of(self.flight_id)[0],
-            flight_id=self.flight_id,
-            capture=capture.name,
-            time=time_text(capture),
-            date=capture.day.isoformat() if clock.is_set(capture) else None,
-            latitude=position.latitude if position else None,
-            longitude=position.longitude if position else None,
-            gps_altitude_m=position.altitude_m if position else None,
-            yaw_deg=yaw,
-            pitch_deg=pitch,
-            roll_deg=roll,
-            height_m=measures.height_m,
-            height_source=self.height.source if self.height else None,
-            focal_px=grid.focal,
-            axis_col=-grid.left,
-            axis_row=-grid.top,
-            calibration=self.calibration,
-            scale=self.scale,
-            sensor_model=None if sensor_model == "own" else sensor_model,
-            registration_px=measures.registration_px and round(measures.registration_px, 3),
-        )
 
 
 def recalled(task: Task, row: Row, paths: Sequence[Path]) -> Outcome:
@@ -195,43 +155,28 @@ def _thumbnail(plane: Array) -> Array:
     return cv2.resize(plane[::2, ::2], size, interpolation=cv2.INTER_AREA)
 
 
-def _full_scale(frame: Frame, factor: float) -> float:
-    """The value of a pixel that is about to saturate."""
-    return factor * frame.response.scale * (frame.response.saturation - frame.response.black)
-
-
-def _measured(task: Task, images: Mapping[str, Array], reference: str, ceiling: float) -> Measures:
+def _measured(task: Task, images: CaptureImages, reference: str) -> Measures:
     saturated, clipped, levels = [], [], []
-    for band, (factor, offset) in task.lines.items():
-        sample = images[band][::23, ::23]
+    for band, (gain, offset) in task.calibration.gain_and_offset.items():
+        sample = images.planes[band][::23, ::23]
         saturated.append(float(np.isnan(sample).mean()))
-        clipped.append(float((sample > ceiling).mean()))
+        clipped.append(float((sample > CEILINGS[task.calibration.scale]).mean()))
         bright = np.sort(sample, axis=None)[int(0.95 * sample.size)]  # NaN sorts last
-        full = _full_scale(task.capture.frames[band], factor)
+        full = gain * task.capture.frames[band].response.full_scale
         levels.append(float(np.nan_to_num((bright - offset) / full, nan=1)))
-    sharpness = quality.sharpness(images[reference])
+    plane = (
+        images.planes[reference]
+        if reference in images.planes
+        else flat_counts(task.capture, reference)
+    )
     return replace(
         task.known,
-        sharpness=sharpness,
+        sharpness=quality.sharpness(plane),
         saturated_share=max(saturated),
         clipped_share=max(clipped),
         level=min(levels),
     )
 
 
-def _without_gaps(image: Array, task: Task, band: str, settings: Settings) -> Array:
-    """Photogrammetry programs cannot take NaN, so saturated pixels keep the least they can be."""
-    if not np.isnan(image).any():
-        return image
-    frame, (factor, offset) = task.capture.frames[band], task.lines[band]
-    response = replace(frame.response, saturation=2**16)
-    whole = radiance(read_pixels(frame), response, factor=factor, black_level=settings.black_level)
-    return np.asarray(np.nan_to_num(whole) + np.float32(offset))
-
-
 def _cells(measures: Measures) -> Row:
     return {name: value and round(value, 3) for name, value in asdict(measures).items()}
-
-
-def time_text(capture: Capture) -> str | None:
-    return capture.time.isoformat(timespec="milliseconds") if clock.is_set(capture) else None

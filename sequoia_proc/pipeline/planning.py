@@ -1,4 +1,4 @@
-"""From a flight and the user's settings to its calibration, its plan and its tasks."""
+"""From a flight and the user's settings to its plan and its tasks."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,107 +7,51 @@ from statistics import median
 import numpy as np
 
 from sequoia_proc import quality
-from sequoia_proc.errors import InputError
 from sequoia_proc.flight.scan import spread_sample
 from sequoia_proc.flight.sorties import Flight
-from sequoia_proc.indices import INDICES
-from sequoia_proc.pipeline.capture import sensor_image
+from sequoia_proc.pipeline.chain import Chain
 from sequoia_proc.pipeline.options import Settings
 from sequoia_proc.pipeline.plan import PER_BAND, Plan, Task
-from sequoia_proc.pipeline.rig import fit_rig, tagged_rig
-from sequoia_proc.quality import Measures
-from sequoia_proc.radiometry.calibration import Calibration, calibrate
-from sequoia_proc.radiometry.panel_settings import PanelSettings
-from sequoia_proc.radiometry.request import CalibrationRequest
+from sequoia_proc.radiometry.calibration import Calibration
 from sequoia_proc.radiometry.sunshine import seconds
 from sequoia_proc.runs.batch import run_all
+from sequoia_proc.stages.radiometry import flat_counts
+from sequoia_proc.stages.rig import fit_rig_to, steady_captures, tagged_rig
 
 _MOST_PICTURED = 40
 _SHARPNESS_SAMPLE = 7
 
 
-def calibrate_for(
-    product: str, flight: Flight, panel: PanelSettings, settings: Settings
-) -> Calibration:
-    """A flight's calibration in the bands that a product needs."""
-    bands = INDICES[product].bands if product in INDICES else flight.bands
-    if absent := [band for band in bands if band not in flight.bands]:
-        cause = next((fault for capture in flight.captures for fault in capture.faults), None)
-        remedy = "Add those files, or choose an index of the bands that it has."
-        raise InputError(f"it has no {absent[0]} band, which {product} needs. {cause or remedy}")
-    request = CalibrationRequest(
-        mode=settings.calibration,
-        panel=panel,
-        ratios_only=product in INDICES and INDICES[product].ratio,
-        black_level=settings.black_level,
-        smoothing_s=settings.sunshine_smoothing,
-        tilt_correction=settings.tilt_correction,
-        saved=Path(settings.calibration_from) if settings.calibration_from else None,
-    )
-    return calibrate(flight, bands, request)
-
-
 def plan_flight(
     product: str, flight: Flight, calibration: Calibration, folder: Path, settings: Settings
 ) -> tuple[Plan, list[Task]]:
-    known = _known_from_tags(flight, calibration)
-    tilts = [own.tilt_deg for own in known if own.tilt_deg is not None]
-    typical = Measures(
-        median(tilts) if tilts else None, flight.height.metres if flight.height else None
-    )
-    # What is fitted once for the flight must not come from its take-off or its turns.
-    usual = [
-        c
-        for c, own in zip(flight.captures, known, strict=True)
-        if not quality.objection(own, typical)
+    changes = [
+        change if np.isfinite(change) else None for change in _light_changes(flight, calibration)
     ]
-    steady = replace(flight, captures=tuple(usual) or flight.captures)
-    rig = (
-        tagged_rig(steady)
-        if product == PER_BAND
-        else fit_rig(steady, calibration.bands, settings.workers)
+    known = [
+        replace(quality.measures_from_tags(capture), light_change=change)
+        for capture, change in zip(flight.captures, changes, strict=True)
+    ]
+    height_m, steady = (
+        flight.height.metres if flight.height else None,
+        steady_captures(flight, known),
     )
-    sample = spread_sample(steady.captures, _SHARPNESS_SAMPLE)
+    chain = Chain(settings.skip, settings.replace or {}, settings.then)
+    if product == PER_BAND or "registration" in settings.skip:
+        rig = tagged_rig(steady, chain.undistorts)
+    else:
+        rig = fit_rig_to(steady, calibration.bands, height_m, chain.undistorts, settings.workers)
+    sample = spread_sample(steady, _SHARPNESS_SAMPLE)
     sharp = [
-        *filter(None, run_all(lambda c: quality.sharpness(sensor_image(c, rig.reference)), sample))
+        *filter(None, run_all(lambda c: quality.sharpness(flat_counts(c, rig.reference)), sample))
     ]
-    typical = replace(typical, sharpness=median(sharp) if sharp else None)
-    plan = Plan(
-        product,
-        folder,
-        flight.id,
-        rig,
-        calibration.mode,
-        calibration.scale,
-        flight.height,
-        typical,
-        settings,
+    typical = replace(
+        quality.typical_of_flight(known, height_m), sharpness=median(sharp) if sharp else None
     )
-    pictured = set(spread_sample(steady.captures, _MOST_PICTURED))
-    lines = np.stack(np.broadcast_arrays(calibration.factors, calibration.offsets), -1).tolist()
-    return plan, [
-        Task(
-            capture,
-            dict(zip(calibration.bands, map(tuple, own), strict=True)),
-            measures,
-            capture in pictured,
-        )
-        for capture, own, measures in zip(flight.captures, lines, known, strict=True)
-    ]
-
-
-def _known_from_tags(flight: Flight, calibration: Calibration) -> list[Measures]:
-    return [
-        Measures(
-            tilt_deg=quality.tilt_deg(attitude)
-            if (attitude := capture.first.attitude_deg)
-            else None,
-            height_m=flight.height.of(capture) if flight.height else None,
-            light_change=change if np.isfinite(change) else None,
-        )
-        for capture, change in zip(
-            flight.captures, _light_changes(flight, calibration), strict=True
-        )
+    pictured = set(spread_sample(steady, _MOST_PICTURED))
+    return Plan(product, folder, rig, typical, chain, settings), [
+        Task(capture, calibration.of(capture, calibration.bands), measures, capture in pictured)
+        for capture, measures in zip(flight.captures, known, strict=True)
     ]
 
 
@@ -124,4 +68,4 @@ def _light_changes(flight: Flight, calibration: Calibration) -> list[float]:
         return list(map(float, np.maximum(ratios, 1 / ratios)))
     spans = np.searchsorted(series.seconds, seconds(flight.captures)[:, None] + (-0.7, 0.7))
     near = (series.irradiance[start:end] for start, end in spans.tolist())
-    return [float(own.max() / own.min()) if own.size else np.nan for own in near]
+    return [float(records.max() / records.min()) if records.size else np.nan for records in near]

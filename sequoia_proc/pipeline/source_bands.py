@@ -16,11 +16,12 @@ from sequoia_proc.geometry.warp import Grid, View
 from sequoia_proc.indices import INDICES
 from sequoia_proc.io.raster import Layer, Raster
 from sequoia_proc.io.reading import open_raster
-from sequoia_proc.pipeline.capture import Rig, register, sensor_images
-from sequoia_proc.radiometry.calibration import CEILINGS
+from sequoia_proc.pipeline.chain import Chain
+from sequoia_proc.radiometry.calibration import CaptureCalibration
 from sequoia_proc.runs.fingerprints import stamps
 from sequoia_proc.runs.records import RECORD_NAME, Record, read_record, relocated
 from sequoia_proc.sources.opening import Opened
+from sequoia_proc.stages.rig import Rig
 
 _STACK_FOLDERS = ("reflectance", "bands")
 _CHECKED_SIDE = 200
@@ -78,11 +79,11 @@ def _from_raw(record: Record, raster: Path) -> Raster:
         for band, frame in frames.items()
     }
     capture = Capture(raster.stem, frames, reference.time, is_panel=False)
+    capture = capture.with_black_level(record["settings"]["black_level"])
     rig = Rig(Grid(**record["rig"]["grid"]), reference.band, views, record["rig"]["near"])
-    images = sensor_images(capture, rig, entry["lines"], record["settings"]["black_level"])
-    ceiling = CEILINGS[record["calibration"]["scale"]]
-    done = register(images, rig, tuple(entry["lines"]), ceiling=ceiling)
-    return Raster(done.pixels, done.bands)
+    how = record["calibration"]
+    calibration = CaptureCalibration(how["mode"], how["scale"], entry["lines"])
+    return Chain().on_the_grid(Chain().on_the_sensor(capture, calibration), rig).as_raster()
 
 
 def _reproduces(stack: Layer, index: Layer) -> bool:

@@ -1,7 +1,7 @@
 """Joins panel and sunshine into a line for each frame: reflectance = factor * radiance + offset."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -9,10 +9,11 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.constants import CalibrationMode
 from sequoia_proc.errors import CalibrationError
+from sequoia_proc.flight.scan import Capture
 from sequoia_proc.flight.sorties import Flight
 from sequoia_proc.radiometry.coefficients import Coefficients, read_coefficients
 from sequoia_proc.radiometry.light import Light
-from sequoia_proc.radiometry.panel import Shot
+from sequoia_proc.radiometry.panel import PanelReading
 from sequoia_proc.radiometry.panel_fit import fit_panel
 from sequoia_proc.radiometry.request import CalibrationRequest
 from sequoia_proc.radiometry.sunshine import seconds
@@ -21,20 +22,61 @@ type Scale = Literal["reflectance", "relative", "uncalibrated"]
 CEILINGS: dict[Scale, float] = {"reflectance": 1.0, "relative": np.inf, "uncalibrated": np.inf}
 
 
+@dataclass(frozen=True)
+class CaptureCalibration:
+    """For each band of one capture: reflectance = gain * radiance + offset."""
+
+    mode: CalibrationMode
+    scale: Scale
+    gain_and_offset: Mapping[str, tuple[float, float]]
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """`factors` and `offsets` are (capture, band); a factor is NaN where the light is unknown."""
+    """What turns one flight's radiance into reflectance.
+
+    Attributes:
+        mode: `panel+sun`, `panel`, `sun` or `none`.
+        scale: `reflectance`, or `relative` or `uncalibrated` if the level is not known.
+        reason: Why that mode was chosen.
+        bands: The bands that were asked for. Others are calibrated too, where that is possible.
+        light: The light sensor's records.
+        capture_numbers: For each capture's id, its place in `gains` and `offsets`.
+        gains: For each band, each capture's gain; NaN where the light is unknown.
+        offsets: The same for the offset, which only several targets give.
+        coefficients: What the panel says of the camera, which can be saved.
+        readings: The panel readings that were used.
+        notes: What the user should know.
+    """
 
     mode: CalibrationMode
     scale: Scale
     reason: str
     bands: tuple[str, ...]
     light: Light
-    factors: Array
-    offsets: Array | float = 0.0
+    capture_numbers: Mapping[str, int]
+    gains: Mapping[str, Array]
+    offsets: Mapping[str, Array] = field(default_factory=dict)
     coefficients: Coefficients | None = None
-    shots: Sequence[Shot] = ()
+    readings: Sequence[PanelReading] = ()
     notes: Sequence[str] = ()
+
+    def of(self, capture: Capture, bands: Sequence[str]) -> CaptureCalibration:
+        """Raises `CalibrationError` for another flight's capture, or a band with no panel value."""
+        if (number := self.capture_numbers.get(capture.id)) is None:
+            raise CalibrationError(f"{capture.name} is of another flight. Calibrate that one.")
+        if unknown := [band for band in bands if band not in self.gains]:
+            raise CalibrationError(
+                f"The panel is not known or not sound in the {unknown[0]} band. Give its "
+                f"reflectance there, or read only {', '.join(self.gains)}."
+            )
+        offsets = {band: float(values[number]) for band, values in self.offsets.items()}
+        pairs = {band: (float(self.gains[band][number]), offsets.get(band, 0.0)) for band in bands}
+        return CaptureCalibration(self.mode, self.scale, pairs)
+
+
+def _numbers(flight: Flight) -> dict[str, int]:
+    return {capture.id: number for number, capture in enumerate(flight.captures)}
 
 
 def calibrate(flight: Flight, bands: Sequence[str], request: CalibrationRequest) -> Calibration:
@@ -49,13 +91,15 @@ def calibrate(flight: Flight, bands: Sequence[str], request: CalibrationRequest)
         _require_sunshine(flight, saved.mode, light)
         return _from_coefficients(flight, bands, saved, f"saved in {request.saved}", light)
     if request.mode == "none":
-        ones = np.ones((len(flight.captures), len(bands)))
-        return Calibration("none", "uncalibrated", "as asked: exposure only", bands, light, ones)
+        ones = dict.fromkeys(flight.bands, np.ones(len(flight.captures)))
+        return Calibration(
+            "none", "uncalibrated", "as asked: exposure only", bands, light, _numbers(flight), ones
+        )
     _require_sunshine(flight, request.mode, light)
     if "panel" in request.mode or (request.mode == "auto" and flight.panels):
         fit = fit_panel(flight, bands, request, light)
         calibration = _from_coefficients(flight, bands, fit.coefficients, fit.reason, light)
-        return replace(calibration, shots=fit.shots, notes=fit.notes)
+        return replace(calibration, readings=fit.readings, notes=fit.notes)
     return _from_sun(flight, bands, request, light)
 
 
@@ -85,12 +129,17 @@ def _from_sun(
         )
     reason = "as asked" if request.mode == "sun" else "sunshine records, and no panel capture"
     scale: Scale = "reflectance" if absolute else "relative"
-    return Calibration("sun", scale, reason, bands, light, np.pi / light.in_flight(bands))
+    gains = dict(zip(flight.bands, np.pi / light.in_flight(flight.bands).T, strict=True))
+    return Calibration("sun", scale, reason, bands, light, _numbers(flight), gains)
 
 
 def _from_coefficients(
     flight: Flight, bands: tuple[str, ...], known: Coefficients, reason: str, light: Light
 ) -> Calibration:
-    k, offsets = known.at(seconds(flight.captures), bands)
-    factors = k / light.in_flight(bands) if known.mode == "panel+sun" else k
-    return Calibration(known.mode, "reflectance", reason, bands, light, factors, offsets, known)
+    k, shifts = known.at(seconds(flight.captures), known.bands)
+    factors = k / light.in_flight(known.bands) if known.mode == "panel+sun" else k
+    gains, offsets = (dict(zip(known.bands, values.T, strict=True)) for values in (factors, shifts))
+    numbers = _numbers(flight)
+    return Calibration(
+        known.mode, "reflectance", reason, bands, light, numbers, gains, offsets, known
+    )

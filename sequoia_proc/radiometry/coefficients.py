@@ -20,7 +20,7 @@ _SAME_LIGHT_S = 3600
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """`k` and `offsets` are (shot, band), at each shot's time in `seconds`."""
+    """`k` and `offsets` are (reading, band), at each reading's time in `seconds`."""
 
     mode: Literal["panel+sun", "panel"]
     serial: str
@@ -31,7 +31,7 @@ class Coefficients:
     offsets: Array
 
     def at(self, moments: Array, bands: Sequence[str]) -> tuple[Array, Array]:
-        """K and the offset as (moment, band): linear between shots, and held beyond them."""
+        """K and the offset as (moment, band): linear between readings, and held beyond them."""
         columns = [self.bands.index(band) for band in bands]
         k, offsets = (
             np.stack([np.interp(moments, self.seconds, values[:, at]) for at in columns], -1)
@@ -47,30 +47,30 @@ class Coefficients:
 def read_coefficients(
     path: Path, flight: Flight, bands: Sequence[str], black_level: str
 ) -> Coefficients:
-    """The saved coefficients of these bands, if they hold for this flight."""
+    """The saved coefficients, if they have these bands and hold for this flight."""
     path = path / FILE_NAME if path.is_dir() else path
     try:
         stored = json.loads(path.read_bytes())
-        columns = [stored["bands"].index(band) for band in bands if band in stored["bands"]]
-        k, offsets = (np.array(stored[name], float)[:, columns] for name in ("k", "offsets"))
+        known = tuple(stored["bands"])
+        k, offsets = (
+            np.array(stored[name], float).reshape(-1, len(known)) for name in ("k", "offsets")
+        )
         times = np.array(stored["seconds"], float).reshape(len(k))
         is_newer = stored["format_version"] > FORMAT_VERSION
         saved = Coefficients(
-            stored["mode"], stored["serial"], stored["black_level"], tuple(bands), times, k, offsets
+            stored["mode"], stored["serial"], stored["black_level"], known, times, k, offsets
         )
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise CalibrationError(
             f"{path} is missing or damaged. Give the folder of a flight calibrated with a panel."
         ) from error
     hours_apart = np.abs(seconds(flight.captures[:1]) - times).min() > _SAME_LIGHT_S
+    is_lacking = not set(bands) <= set(known)
     objections = {
         "is from a newer release. Upgrade sequoia-proc": is_newer,
         f"is for the camera {saved.serial}. Use one of this camera": saved.serial
         != flight.camera.serial,
-        "lacks a band of this job. Save it again, with the panel's reflectance in every band": len(
-            columns
-        )
-        < len(bands),
+        "lacks a band of this job. Save it again, with the panel known in every band": is_lacking,
         f"needs --black-level {saved.black_level}": saved.black_level != black_level,
         "was made without sunshine records, so it holds only for the light of its own hour. "
         "Use a panel capture of this flight": saved.mode == "panel" and hours_apart,

@@ -1,4 +1,4 @@
-"""The light of one outing in every band: as recorded, and as on level ground."""
+"""The light of one sortie in every band: as recorded, and as on level ground."""
 
 from collections.abc import Sequence
 from dataclasses import astuple, replace
@@ -25,7 +25,7 @@ class Light:
         self._flight, self._smoothing_s = flight, smoothing_s
         self._in_flight: dict[str, Array] = {}
         self.recorded = {
-            b: found for b in flight.bands if (found := light_series(flight.outing, b))
+            b: found for b in flight.bands if (found := light_series(flight.sortie, b))
         }
         self.series, self.tilt = dict(self.recorded), None
         levelling = {}

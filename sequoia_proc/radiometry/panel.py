@@ -12,7 +12,6 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.cameras import read_pixels
 from sequoia_proc.cameras.frame import Frame
-from sequoia_proc.constants import BlackLevel
 from sequoia_proc.errors import FrameError
 from sequoia_proc.flight.scan import Capture
 from sequoia_proc.geometry.warp import View
@@ -20,7 +19,7 @@ from sequoia_proc.radiometry.panel_finder import find_qr, find_quadrilaterals, q
 from sequoia_proc.radiometry.panel_settings import PanelSettings, Region
 from sequoia_proc.radiometry.sensor import radiance
 
-_SHOT_GAP = timedelta(minutes=1)
+_BRACKET_GAP = timedelta(minutes=1)
 _SAME_PANEL = 0.05
 _MAX_SATURATED = 0.01
 _LEAST_LEVEL = 0.02
@@ -41,7 +40,7 @@ class Target:
 
 
 @dataclass(frozen=True, eq=False)
-class PanelReading:
+class BandReading:
     """One band's targets, darkest first, with their `reflectances` if those are known."""
 
     capture: Capture
@@ -57,25 +56,25 @@ class PanelReading:
         return float(slope), float(offset)
 
 
-type Shot = Mapping[str, PanelReading]
+type PanelReading = Mapping[str, BandReading]
 
 
 @dataclass(frozen=True, eq=False)
-class ShotReading:
+class PanelAttempt:
     """The `bands` in which the panel is sound, and the `faults` of the others."""
 
-    bands: Shot
+    bands: PanelReading
     faults: Mapping[str, str]
     notes: Sequence[str] = ()
 
 
-def group_shots(outing: Sequence[Capture]) -> list[list[Capture]]:
+def group_panel_captures(sortie: Sequence[Capture]) -> list[list[Capture]]:
     """Panel captures taken straight after one another are exposures of one shot."""
     shots: list[list[Capture]] = []
-    for before, capture in zip([None, *outing], outing, strict=False):
+    for before, capture in zip([None, *sortie], sortie, strict=False):
         if not capture.is_panel:
             continue
-        if not (before and before.is_panel and abs(capture.time - before.time) < _SHOT_GAP):
+        if not (before and before.is_panel and abs(capture.time - before.time) < _BRACKET_GAP):
             shots.append([])
         shots[-1].append(capture)
     return shots
@@ -115,19 +114,18 @@ def measure_target(frame: Frame, image: Array, corners: Array) -> Target:
     return Target(corners, float(even.mean()), float(even.std() / typical), level)
 
 
-def read_shot(
+def read_panel(
     exposures: Sequence[Capture],
     bands: Sequence[str],
     settings: PanelSettings,
-    black_level: BlackLevel,
-) -> ShotReading:
+) -> PanelAttempt:
     """For each band, the brightest exposure in which the panel is sound.
 
     Values that contradict the panel's own are used only if they are `binding`. Otherwise the
     settings were meant for another panel, and its regions are not used either.
     """
     codes: list[str] = []
-    shot = _read_bands(exposures, bands, settings, black_level, codes)
+    shot = _read_bands(exposures, bands, settings, codes)
     stated = _stated_reflectances(exposures, codes)
     notes = []
     if _contradicts(settings.reflectance, stated):
@@ -136,36 +134,35 @@ def read_shot(
             f"{'The given one' if settings.binding else 'Its own'} was used."
         )
         if not settings.binding:
-            shot = _read_bands(exposures, bands, PanelSettings(), black_level, codes)
+            shot = _read_bands(exposures, bands, PanelSettings(), codes)
     readings = {
         band: replace(reading, reflectances=[stated[band]])
         if not reading.reflectances and len(reading.targets) == 1 and band in stated
         else reading
         for band, reading in shot.bands.items()
     }
-    return ShotReading(readings, shot.faults, notes)
+    return PanelAttempt(readings, shot.faults, notes)
 
 
 def _read_bands(
     exposures: Sequence[Capture],
     bands: Sequence[str],
     settings: PanelSettings,
-    black_level: BlackLevel,
     codes: list[str],
-) -> ShotReading:
+) -> PanelAttempt:
     best, faults = {}, {}
     for band in bands:
         readings, errors = [], []
         for capture in exposures:
             try:
-                readings.append(_read(capture, band, settings, black_level, codes))
+                readings.append(_read(capture, band, settings, codes))
             except FrameError as error:
                 errors.append(str(error))
         if readings:
             best[band] = max(readings, key=lambda reading: reading.targets[-1].level)
         else:
             faults[band] = f"{exposures[0].name}, {band} band: {errors[0].rstrip('.')}."
-    return ShotReading(best, faults)
+    return PanelAttempt(best, faults)
 
 
 def _stated_reflectances(exposures: Sequence[Capture], codes: Sequence[str]) -> dict[str, float]:
@@ -188,14 +185,12 @@ def _contradicts(given: Sequence[Mapping[str, float]], stated: Mapping[str, floa
     )
 
 
-def _read(
-    capture: Capture, band: str, settings: PanelSettings, black_level: BlackLevel, codes: list[str]
-) -> PanelReading:
+def _read(capture: Capture, band: str, settings: PanelSettings, codes: list[str]) -> BandReading:
     frame, count = capture.frame(band), max(1, len(settings.reflectance))
-    image = radiance(read_pixels(frame), frame.response, black_level=black_level)
+    image = radiance(read_pixels(frame), frame.response)
     known = sorted(target[band] for target in settings.reflectance if band in target)
     if regions := settings.region(capture.name):
-        found_by, places = "region", [region_corners(capture, band, own) for own in regions]
+        found_by, places = "region", [region_corners(capture, band, region) for region in regions]
     elif count == 1 and frame.panel:
         found_by, places = "tag", [np.reshape(frame.panel.corners, (4, 2))]
     elif count == 1 and (code := find_qr(image)):
@@ -204,7 +199,7 @@ def _read(
     else:
         found_by, places = "shape", _by_shape(image, count)
     targets = sorted((measure_target(frame, image, p) for p in places), key=lambda t: t.radiance)
-    reading = PanelReading(capture, found_by, targets, known if len(known) == len(targets) else [])
+    reading = BandReading(capture, found_by, targets, known if len(known) == len(targets) else [])
     too_alike = targets[-1].radiance < 1.2 * targets[0].radiance
     if len(reading.reflectances) > 1 and (too_alike or abs(reading.line()[1]) > _MAX_OFFSET):
         raise FrameError("the targets' radiances do not fit their reflectances")

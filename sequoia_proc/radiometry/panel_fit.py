@@ -7,17 +7,22 @@ from itertools import compress
 import numpy as np
 
 from sequoia_proc.cameras import read_pixels
-from sequoia_proc.constants import BlackLevel, CalibrationMode
+from sequoia_proc.constants import CalibrationMode
 from sequoia_proc.errors import CalibrationError
 from sequoia_proc.flight import clock
 from sequoia_proc.flight.scan import Capture, spread_sample
 from sequoia_proc.flight.sorties import Flight
+from sequoia_proc.radiometry.agreement import PanelEvidence, sensor_doubts, trusted_readings
 from sequoia_proc.radiometry.coefficients import Coefficients
 from sequoia_proc.radiometry.light import Light
-from sequoia_proc.radiometry.panel import Shot, ShotReading, group_shots, read_shot
+from sequoia_proc.radiometry.panel import (
+    PanelAttempt,
+    PanelReading,
+    group_panel_captures,
+    read_panel,
+)
 from sequoia_proc.radiometry.request import CalibrationRequest
 from sequoia_proc.radiometry.sensor import radiance
-from sequoia_proc.radiometry.shots import ShotEvidence, sensor_doubts, trusted_shots
 from sequoia_proc.radiometry.sunshine import seconds
 from sequoia_proc.radiometry.witnesses import Witnesses
 from sequoia_proc.runs.batch import run_all
@@ -32,7 +37,7 @@ class PanelFit:
     """`reason` says why the light sensor is used or not."""
 
     coefficients: Coefficients
-    shots: Sequence[Shot]
+    readings: Sequence[PanelReading]
     reason: str
     notes: Sequence[str]
 
@@ -45,14 +50,14 @@ def fit_panel(
     Raises `CalibrationError` if a `needed` band is not among them, or if the light sensor or the
     ground contradicts the panel. A mode that the user names overrules doubts about the level.
     """
-    shots, notes = _sound_shots(flight, needed, request, light)
-    bands, mode = tuple(shots[0]), request.mode
-    slopes, offsets = np.array([[shot[b].line() for shot in shots] for b in bands]).T
-    captures = [shot[bands[-1]].capture for shot in shots]
-    evidence = ShotEvidence(
+    readings, notes = _sound_readings(flight, needed, request, light)
+    bands, mode = tuple(readings[0]), request.mode
+    slopes, offsets = np.array([[reading[b].line() for reading in readings] for b in bands]).T
+    captures = [reading[bands[-1]].capture for reading in readings]
+    evidence = PanelEvidence(
         names=[capture.name for capture in captures],
         implied=np.pi / slopes,
-        sensed=np.array([[light.at([s[b].capture], b)[0] for b in bands] for s in shots]),
+        sensed=np.array([[light.at([s[b].capture], b)[0] for b in bands] for s in readings]),
     )
     witnesses = Witnesses(bands, evidence, light.in_flight(bands), flight.camera.sensor_range)
     shaded = witnesses.panel_shaded & ~witnesses.panel_shaded.all()
@@ -61,8 +66,8 @@ def fit_panel(
         for capture in compress(captures, shaded)
     ]
     lit = np.flatnonzero(~shaded)
-    with_sun, reason = _use_sun(mode, light, witnesses.of_shots(lit))
-    trusted, verdicts = trusted_shots(evidence.only(lit), with_sun, flight.camera.absolute)
+    with_sun, reason = _use_sun(mode, light, witnesses.of_readings(lit))
+    trusted, verdicts = trusted_readings(evidence.only(lit), with_sun, flight.camera.absolute)
     kept = lit[trusted]
     if with_sun and not flight.camera.absolute:
         verdicts += sensor_doubts(evidence.sensed[kept], witnesses.in_flight)
@@ -75,24 +80,24 @@ def fit_panel(
         k=slopes[kept] * (evidence.sensed[kept] if with_sun else 1),
         offsets=offsets[kept],
     )
-    fit = PanelFit(coefficients, [shots[i] for i in kept.tolist()], reason, notes + verdicts)
-    _require_support(flight, fit, witnesses.of_shots(kept), request, light)
+    fit = PanelFit(coefficients, [readings[i] for i in kept.tolist()], reason, notes + verdicts)
+    _require_support(flight, fit, witnesses.of_readings(kept), request, light)
     return fit
 
 
 def _require_support(
     flight: Flight, fit: PanelFit, witnesses: Witnesses, request: CalibrationRequest, light: Light
 ) -> None:
-    known, readings = fit.coefficients, list(fit.shots[0].values())
-    where = readings[-1].capture.first.path
-    reflectance = np.array([reading.reflectances[-1] for reading in readings])
+    known, bands = fit.coefficients, list(fit.readings[0].values())
+    where = bands[-1].capture.first.path
+    reflectance = np.array([band_reading.reflectances[-1] for band_reading in bands])
     if objection := witnesses.band_objection(reflectance, use_sensor=request.mode != "panel"):
         raise CalibrationError(
             f"{where}: {objection}. Check {request.panel.origin} against the panel's certificate."
         )
     if request.mode == "auto" and (
         objection := witnesses.level_objection(known.mode == "panel+sun")
-        or _ground_objection(flight, known, light, request.black_level)
+        or _ground_objection(flight, known, light)
         or _time_objection(flight, fit)
     ):
         raise CalibrationError(
@@ -102,16 +107,14 @@ def _require_support(
         )
 
 
-def _ground_objection(
-    flight: Flight, known: Coefficients, light: Light, black_level: BlackLevel
-) -> str | None:
+def _ground_objection(flight: Flight, known: Coefficients, light: Light) -> str | None:
     """No field reflects more than all of its light. Crops are brightest in the last band."""
     band = known.bands[-1]
 
     def clipped_share(capture: Capture) -> float:
         frame, (k, offset) = capture.frame(band), known.at(seconds([capture]), [band])
         factor = k[0] / (light.at([capture], band) if known.mode == "panel+sun" else 1)
-        image = radiance(read_pixels(frame), frame.response, black_level=black_level)
+        image = radiance(read_pixels(frame), frame.response)
         return float((image[::16, ::16] * factor + offset[0] > 1).mean())
 
     shares = run_all(clipped_share, spread_sample(flight.captures, _GROUND_SAMPLE))
@@ -126,7 +129,10 @@ def _ground_objection(
 def _time_objection(flight: Flight, fit: PanelFit) -> str | None:
     """A named panel capture may be from any time, but only the light sensor can bridge hours."""
     gap_s = np.abs(seconds(flight.captures)[:, None] - fit.coefficients.seconds).min()
-    captures = [flight.captures[0], *(reading.capture for reading in fit.shots[0].values())]
+    captures = [
+        flight.captures[0],
+        *(band_reading.capture for band_reading in fit.readings[0].values()),
+    ]
     if (
         fit.coefficients.mode == "panel"
         and gap_s > _SAME_LIGHT_S
@@ -140,40 +146,40 @@ def _other_way(light: Light) -> str:
     return f"--calibration {'sun' if light.covers_flight else 'none'}"
 
 
-def _sound_shots(
+def _sound_readings(
     flight: Flight, needed: Sequence[str], request: CalibrationRequest, light: Light
-) -> tuple[list[Shot], list[str]]:
-    """The shots that are sound and known in the most bands, and notes on them and the others."""
+) -> tuple[list[PanelReading], list[str]]:
+    """The readings that are sound and known in the most bands, and notes on them and the others."""
     if not flight.panels:
         raise CalibrationError(
             "no panel capture of this camera was found within 30 minutes of the flight. Name "
             f"one with --panel, or use {_other_way(light)}."
         )
-    readings = run_all(
-        lambda exposures: read_shot(exposures, flight.bands, request.panel, request.black_level),
-        group_shots(flight.outing),
+    attempts = run_all(
+        lambda exposures: read_panel(exposures, flight.bands, request.panel),
+        group_panel_captures(flight.sortie),
     )
-    known = [{b: r for b, r in shot.bands.items() if r.reflectances} for shot in readings]
-    fullest = max(known, key=lambda shot: (len(shot), "nir" in shot, "red" in shot))
+    known = [{b: r for b, r in reading.bands.items() if r.reflectances} for reading in attempts]
+    fullest = max(known, key=lambda reading: (len(reading), "nir" in reading, "red" in reading))
     if lacking := [band for band in needed if band not in fullest]:
-        raise CalibrationError(_why_lacking(lacking, readings, _other_way(light)))
-    notes = [note for shot in readings for note in shot.notes]
-    for shot in readings:
-        faults = [fault for band, fault in shot.faults.items() if band in fullest]
+        raise CalibrationError(_why_lacking(lacking, attempts, _other_way(light)))
+    notes = [note for reading in attempts for note in reading.notes]
+    for reading in attempts:
+        faults = [fault for band, fault in reading.faults.items() if band in fullest]
         notes += [f"A panel shot was left out. {fault}" for fault in faults[:1]]
-    return [shot for shot in known if shot.keys() == fullest.keys()], notes
+    return [reading for reading in known if reading.keys() == fullest.keys()], notes
 
 
-def _why_lacking(bands: Sequence[str], readings: Sequence[ShotReading], other_way: str) -> str:
-    faults = [next((s.faults[b] for b in bands if b in s.faults), None) for s in readings]
+def _why_lacking(bands: Sequence[str], attempts: Sequence[PanelAttempt], other_way: str) -> str:
+    faults = [next((s.faults[b] for b in bands if b in s.faults), None) for s in attempts]
     if all(faults) or any(
-        shot.bands[bands[0]].reflectances for shot in readings if bands[0] in shot.bands
+        reading.bands[bands[0]].reflectances for reading in attempts if bands[0] in reading.bands
     ):
         return (
             f"no panel capture can be used. {' '.join(filter(None, faults))} Show where the panel "
             f"is with --panel-region x,y,width,height, or use {other_way}."
         )
-    sound = readings[faults.index(None)].bands[bands[0]]
+    sound = attempts[faults.index(None)].bands[bands[0]]
     return (
         f"{sound.capture.first.path} shows a panel whose reflectance is not known. Give the values "
         "printed on it, in the form --panel-reflectance "
@@ -185,7 +191,7 @@ def _use_sun(mode: CalibrationMode, light: Light, witnesses: Witnesses) -> tuple
     sensed = np.isfinite(witnesses.sensor_share)
     if mode == "panel+sun" and not sensed.any():
         raise CalibrationError(
-            f"the panel capture {witnesses.shots.names[0]} has no sunshine records. "
+            f"the panel capture {witnesses.readings.names[0]} has no sunshine records. "
             "Use --calibration panel."
         )
     if mode != "auto":

@@ -161,7 +161,9 @@ def read_settings(path: Path) -> PanelSettings:
 
 
 def nearest_settings(folder: Path, roots: Sequence[Path]) -> PanelSettings:
-    """The first `panel.toml` from `folder` up to its root, or else the working folder's."""
+    """The first `panel.toml` from `folder` up to its root or its card's, else the working
+    folder's."""
+    roots = [*roots, *(up.parent for up in (folder, *folder.parents) if up.name == "DCIM")]
     within = [up for up in (folder, *folder.parents) if any(map(up.is_relative_to, roots))]
     for place in (*within, Path.cwd()):
         if file := file_called(FILE_NAME, place):

@@ -14,6 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from sequoia_proc.arrays import Array
+from sequoia_proc.geometry.lens import rotation
 from sequoia_proc.radiometry.sunshine import LightSeries
 
 _LEAST_RECORDS = 60
@@ -41,7 +42,7 @@ def levelled(
     series: Mapping[str, LightSeries], sun_elevation_deg: float
 ) -> tuple[dict[str, LightSeries], TiltFit | None]:
     """Correct every band, or none if the last band's records are explained no better by tilt."""
-    usable = [own for own in series.values() if _angled(own).sum() >= _LEAST_RECORDS]
+    usable = [of_band for of_band in series.values() if _angled(of_band).sum() >= _LEAST_RECORDS]
     if not usable or len(usable) < len(series):
         return dict(series), None
     slope = math.tan(math.radians(np.clip(sun_elevation_deg, 5, 85)))
@@ -60,10 +61,14 @@ def levelled(
     if not applied:
         return dict(series), fit
     corrected = {}
-    for band, own in series.items():
-        same = _Problem(own, problem.way, slope)
-        gain = same.gain(same.solve(), sensor_rotations(np.nan_to_num(own.angles_deg), problem.way))
-        corrected[band] = replace(own, irradiance=own.irradiance / np.where(_angled(own), gain, 1))
+    for band, of_band in series.items():
+        same = _Problem(of_band, problem.way, slope)
+        gain = same.gain(
+            same.solve(), sensor_rotations(np.nan_to_num(of_band.angles_deg), problem.way)
+        )
+        corrected[band] = replace(
+            of_band, irradiance=of_band.irradiance / np.where(_angled(of_band), gain, 1)
+        )
     return corrected, fit
 
 
@@ -73,14 +78,8 @@ def _angled(series: LightSeries) -> Array:
 
 def sensor_rotations(angles_deg: Array, way: int = 1) -> Array:
     """Rz(yaw) Ry(pitch) Rx(roll) for each record. `way` is the sign of the roll."""
-    radians = np.radians(angles_deg.clip(-720, 720).T * np.array([[1], [1], [way]]))
-    (cy, cp, cr), (sy, sp, sr) = np.cos(radians), np.sin(radians)
-    rows = [
-        [cy * cp, cy * sp * sr - sy * cr, cy * sp * cr + sy * sr],
-        [sy * cp, sy * sp * sr + cy * cr, sy * sp * cr - cy * sr],
-        [-sp, cp * sr, cp * cr],
-    ]
-    return np.moveaxis(np.array(rows), -1, 0)
+    roll_pitch_yaw = angles_deg.clip(-720, 720)[:, ::-1] * (way, 1, 1)
+    return np.reshape([rotation(-angles).T for angles in roll_pitch_yaw], (-1, 3, 3))
 
 
 class _Problem:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.radiometry.shots import TOLERANCE, ShotEvidence
+from sequoia_proc.radiometry.agreement import TOLERANCE, PanelEvidence
 
 _MOST_BAND_SPREAD = 1.6  # clouds change the colour of daylight by far less
 _MOST_PANEL_SPREAD = 3.0  # real panels are nearly grey; the least grey spans a factor of 2
@@ -16,23 +16,23 @@ _LEVEL_SLACK = (0.5, 1.25)  # on the camera's range, since the sky changes after
 
 @dataclass(frozen=True, eq=False)
 class Witnesses:
-    """The light in each band: at the panel `shots`, and `in_flight` as (capture, band).
+    """The light in each band: at the panel `readings`, and `in_flight` as (capture, band).
 
     `sensor_range` is that of `Camera`. NaN stands for a light that was not recorded.
     """
 
     bands: Sequence[str]
-    shots: ShotEvidence
+    readings: PanelEvidence
     in_flight: Array
     sensor_range: tuple[float, float]
 
-    def of_shots(self, kept: Array) -> Witnesses:
-        return replace(self, shots=self.shots.only(kept))
+    def of_readings(self, kept: Array) -> Witnesses:
+        return replace(self, readings=self.readings.only(kept))
 
     @property
     def sensor_share(self) -> Array:
-        """For each shot, what the sensor read as a share of what the panel implies."""
-        return np.asarray(np.median(self.shots.sensed / self.shots.implied, 1))
+        """For each reading, what the sensor read as a share of what the panel implies."""
+        return np.asarray(np.median(self.readings.sensed / self.readings.implied, 1))
 
     @property
     def usual_light(self) -> Array:
@@ -47,7 +47,7 @@ class Witnesses:
     @property
     def sensor_shaded(self) -> Array:
         """It read too little for the panel, and less than it did in flight."""
-        dimmed = np.median(self.usual_light / self.shots.sensed, 1) > 1 + TOLERANCE
+        dimmed = np.median(self.usual_light / self.readings.sensed, 1) > 1 + TOLERANCE
         return np.asarray(dimmed & (self.sensor_share < self.sensor_range[0]))
 
     def band_objection(self, reflectance: Array, use_sensor: bool) -> str | None:
@@ -55,8 +55,10 @@ class Witnesses:
 
         The ratios between bands are a witness even where the sensor's level is only relative.
         """
-        lights = np.vstack([self.shots.sensed, np.tile(self.usual_light, (len(self.shots), 1))])
-        shares = lights / np.tile(self.shots.implied, (2, 1))
+        lights = np.vstack(
+            [self.readings.sensed, np.tile(self.usual_light, (len(self.readings), 1))]
+        )
+        shares = lights / np.tile(self.readings.implied, (2, 1))
         shares = shares[np.isfinite(shares).all(1) & use_sensor]
         if len(shares):
             # The sensor may have been in shade, which is bluer, so its kindest reading counts.
@@ -87,7 +89,7 @@ class Witnesses:
                 f"the light sensor read {self.sensor_share[0] - 1:.0%} more than the panel "
                 "implies, so the panel lay in shadow, or is darker than its given reflectance"
             )
-        in_flight = np.median(self.usual_light / self.shots.implied, 1)
+        in_flight = np.median(self.usual_light / self.readings.implied, 1)
         share = float(np.median(self.sensor_share if with_sun else in_flight))
         low, high = np.multiply(self.sensor_range, _LEVEL_SLACK)
         if share < low or share > high:

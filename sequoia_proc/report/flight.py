@@ -17,7 +17,7 @@ from sequoia_proc.flight.sorties import Flight
 from sequoia_proc.geometry.registration import GOOD_RESIDUAL_PX
 from sequoia_proc.indices import INDICES
 from sequoia_proc.radiometry.calibration import Calibration
-from sequoia_proc.radiometry.panel import PanelReading
+from sequoia_proc.radiometry.panel import BandReading
 from sequoia_proc.radiometry.sunshine import seconds
 from sequoia_proc.report.charts import Axis, Series, chart
 from sequoia_proc.report.colours import INDEX_STOPS, coloured, hex_colour
@@ -60,7 +60,7 @@ def write_report(
     """`rows` are those of `captures.csv`, beginning with one for each of the flight's captures."""
     rows = rows[: len(flight.captures)]
     quantity = product.upper() if product in INDICES else f"{calibration.bands[-1]} reflectance"
-    values = np.concatenate([[], *(own[np.isfinite(own)] for own in thumbnails.values())])
+    values = np.concatenate([[], *(small[np.isfinite(small)] for small in thumbnails.values())])
     low, high = _colour_range(product, values)
     left_out = [row for row in rows if row["status"] != "ok"]
     residuals = _column(rows, "registration_px")
@@ -90,7 +90,7 @@ def write_report(
         histogram=_histogram(values, quantity, low, high),
         registration=chart(
             [Series("", np.arange(1, len(rows) + 1), residuals, "dots")],
-            Axis("capture", step=1 if len(rows) < 8 else None),
+            Axis("capture", whole=True),
             Axis("bands apart, px", [0, 0.5]),
         )
         if np.isfinite(residuals).any()
@@ -98,7 +98,8 @@ def write_report(
         panels=_panels(calibration),
         drift=_drift(calibration),
         thumbnails={
-            capture: picture_uri(coloured(own, low, high)) for capture, own in thumbnails.items()
+            capture: picture_uri(coloured(small, low, high))
+            for capture, small in thumbnails.items()
         },
         left_out=left_out[:_MOST_LISTED],
         left_out_counts=Counter(row["status"] for row in left_out),
@@ -123,7 +124,7 @@ def _track(flight: Flight, medians: Array, low: float, high: float) -> object:
         return None
     colours = [hex_colour(rgb) for rgb in coloured(medians, low, high)]
     colours = [
-        own if np.isfinite(m) else "#bb3127" for own, m in zip(colours, medians, strict=True)
+        colour if np.isfinite(m) else "#bb3127" for colour, m in zip(colours, medians, strict=True)
     ]
     marks = [Series("", east, north, colour="#c5ccc8"), Series("", east, north, "dots", colours)]
     return chart(marks, Axis("east, m", [-5, 5]), Axis("north, m", [-5, 5]), to_scale=True)
@@ -160,13 +161,17 @@ def _histogram(values: Array, quantity: str, low: float, high: float) -> object:
     counts, edges = np.histogram(values, 50, (min(low, np.percentile(values, 0.5)), high))
     centres = (edges[1:] + edges[:-1]) / 2
     colours = [hex_colour(rgb) for rgb in coloured(centres, low, high)]
-    bars = Series("", centres, 100 * counts / values.size, "bars", colours)
-    return chart([bars], Axis(quantity), Axis("% of the ground", [0]))
+    shares = 100 * counts / values.size
+    marks = [
+        Series("", centres, shares, colour="#c5ccc8"),
+        Series("", centres, shares, "dots", colours),
+    ]
+    return chart(marks, Axis(quantity), Axis("% of the ground", [0]))
 
 
 def _panels(calibration: Calibration) -> list[dict[str, object]]:
     shown = []
-    for shot in calibration.shots[:_MOST_SHOTS_SHOWN]:
+    for shot in calibration.readings[:_MOST_SHOTS_SHOWN]:
         for band, reading in shot.items():
             with suppress(FrameError):
                 shown.append(
@@ -175,7 +180,7 @@ def _panels(calibration: Calibration) -> list[dict[str, object]]:
     return shown
 
 
-def _panel_picture(band: str, reading: PanelReading) -> str:
+def _panel_picture(band: str, reading: BandReading) -> str:
     frame = reading.capture.frames[band]
     pixels = read_pixels(frame)
     ratio = 400 / pixels.shape[1]

@@ -104,9 +104,9 @@ def write_map_report(
     cameras -= cameras.min(0)
     matched = np.array([frame.matched for frame in placement.frames])
     dots = [
-        Series(name, cameras[own, 0], cameras[own, 1], "dots")
-        for name, own in (("matched", matched), ("placed from GPS", ~matched))
-        if own.any()
+        Series(name, cameras[chosen, 0], cameras[chosen, 1], "dots")
+        for name, chosen in (("matched", matched), ("placed from GPS", ~matched))
+        if chosen.any()
     ]
     unmatched = [(f.image.capture, "placed from GPS") for f in placement.frames if not f.matched]
     left_out = [(image.capture, f"left out: {why}") for image, why in placement.left_out]

@@ -29,14 +29,14 @@ def write_plots_page(path: Path, rows: Sequence[Mapping[str, Any]], notes: Seque
             Series(
                 plot if len(plots) <= _MOST_NAMED else "",
                 days if by_date else range(1, len(maps) + 1),
-                list(own.values()),
+                list(by_map.values()),
             )
-            for plot, own in list(plots.items())[:_MOST_DRAWN]
+            for plot, by_map in list(plots.items())[:_MOST_DRAWN]
         ]
         when = (
-            Axis("date", text=lambda day: f"{date.fromordinal(int(day)):%d %b}")
+            Axis("date", whole=True, text=lambda day: f"{date.fromordinal(int(day)):%d %b}")
             if by_date
-            else Axis("map", step=1)
+            else Axis("map", whole=True)
         )
         drawn = band != "stage" and len(maps) > 1
         sections.append(

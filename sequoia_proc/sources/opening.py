@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from sequoia_proc.cameras.photo import open_photo
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.io.decoding import AS_TAGGED, Decoding
+from sequoia_proc.io.files import significant
 from sequoia_proc.io.flight_names import name_among, names_of, told_apart
 from sequoia_proc.io.raster import Layer
 from sequoia_proc.io.reading import open_raster
 from sequoia_proc.runs.records import RECORD_NAME
 from sequoia_proc.sources.finding import Source
+from sequoia_proc.sources.photos import open_photo
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,16 @@ class Opened:
     @property
     def capture(self) -> str:
         return self.layer.provenance.capture or self.source.path.stem
+
+    def about_patches(self, size: int) -> dict[str, object]:
+        """What its patches of `size` px have in common."""
+        pixel_m = self.layer.pixel_m
+        return vars(self.layer.provenance) | {
+            "flight": self.flight,
+            "capture": self.capture,
+            "size_m": pixel_m and significant(pixel_m * size, 4),
+            "source": str(self.source.path),
+        }
 
 
 def open_source(source: Source, decoding: Decoding = AS_TAGGED) -> Opened:

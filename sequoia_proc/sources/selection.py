@@ -20,11 +20,13 @@ def flown_near(images: list[Opened], height_m: float | None, source: Path) -> li
         return images
     kept, levels = set[Source](), set[int]()
     for frames in by_flight(images):
-        known = [own.layer.provenance for own in frames]
-        if heights := [*filter(None, (own.simulated_from_m or own.height_m for own in known))]:
+        known = [frame.layer.provenance for frame in frames]
+        if heights := [
+            *filter(None, (frame.simulated_from_m or frame.height_m for frame in known))
+        ]:
             levels.add(round(level := median(heights)))
             if height_m / _SAME_LEVEL <= level <= height_m * _SAME_LEVEL:
-                kept |= {own.source for own in frames}
+                kept |= {frame.source for frame in frames}
     if not kept:
         there = ", ".join(f"{level} m" for level in sorted(levels)) or "none that is tagged"
         raise InputError(f"{source} has no flight at {height_m:g} m. Its heights: {there}.")
@@ -57,5 +59,5 @@ def sampled(images: list[Opened], count: int | None, seed: int) -> list[Opened]:
     flights: dict[str, list[Opened]] = defaultdict(list)
     for image in sorted(images, key=lambda i: sha256(ascii((seed, i.capture)).encode()).digest()):
         flights[image.flight].append(image)
-    chosen = {image.source for own in flights.values() for image in own[:count]}
+    chosen = {image.source for frames in flights.values() for image in frames[:count]}
     return [image for image in images if image.source in chosen]

@@ -1,6 +1,7 @@
 """A made-up Sequoia: its true optics and sensor, and the tags that it writes."""
 
 import base64
+import struct
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
@@ -13,7 +14,6 @@ from PIL.ExifTags import GPS, Base
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.cameras.frame import FisheyeLens, Position, Triple
-from sequoia_proc.cameras.sequoia import OLD_RECORD, RECORD
 from sequoia_proc.cameras.tiff_writer import gps_tags, write_camera_tiff, xmp_packet
 from sequoia_proc.geometry.lens import rotation, unproject
 
@@ -128,18 +128,14 @@ class SyntheticCamera:
 
     def sunshine_text(self, band: str, uptimes_s: Array, light: Array, angles: Array) -> str:
         is_old = self.sunshine == "old"
-        records = np.zeros(len(light), OLD_RECORD if is_old else RECORD)
         gain = _LAMP_GAINS[0 if is_old else self.sunshine_gain_index]
         per_count = 1000 * _UNIT_SCALE / (BAND_DESIGNS[band].sunshine_sensitivity * gain * 100)
-        records["us"] = np.rint(uptimes_s * 1e6)
-        records["counts"] = np.rint(light[:, None] / per_count * (1, 0.3))
-        if not is_old:
-            records["gain"], records["ms"], records["angles"] = (
-                self.sunshine_gain_index,
-                100,
-                angles,
-            )
-        return base64.b64encode(records.tobytes()).decode()
+        records = b""
+        for uptime_s, count, attitude in zip(uptimes_s, light / per_count, angles, strict=True):
+            records += struct.pack("<QHH", round(uptime_s * 1e6), round(count), round(0.3 * count))
+            settings = struct.pack("<HHfff", self.sunshine_gain_index, 100, *attitude)
+            records += bytes(8) if is_old else settings
+        return base64.b64encode(records).decode()
 
     def write(
         self,

@@ -45,10 +45,10 @@ def write_plots(path: Path, corners: Mapping[str, Array]) -> None:
             "properties": {"plot": name},
             "geometry": {
                 "type": "Polygon",
-                "coordinates": [to_degrees(np.vstack([own, own[:1]])).tolist()],
+                "coordinates": [to_degrees(np.vstack([ring, ring[:1]])).tolist()],
             },
         }
-        for name, own in corners.items()
+        for name, ring in corners.items()
     ]
     write_json(path, {"type": "FeatureCollection", "features": features})
 
@@ -170,7 +170,7 @@ class SyntheticFlight:
         flown = np.array([(p.yaw_deg, p.pitch_deg, p.roll_deg) for p in self.poses])
         angles = np.stack([np.interp(seconds, times, column) for column in flown.T], -1)
         normal = -camera_to_ground(0, *self.mounting_deg)[:, 2] * (1, -1, -1)
-        facing = [camera_to_ground(*own) @ normal @ _SUN for own in angles]
+        facing = [camera_to_ground(*attitude) @ normal @ _SUN for attitude in angles]
         return angles + np.array([_SENSOR_YAW_DEG, 0, 0]), np.array(facing)
 
     def _clock(self, pose: Pose) -> datetime:
@@ -184,10 +184,10 @@ class SyntheticFlight:
         east, north, up = np.add((pose.east_m, pose.north_m, pose.height_m), error).tolist()
         longitude, latitude = to_degrees(np.array([east, north])).tolist()
         position = Position(latitude, longitude, (ORIGIN.altitude_m or 0) + up)
-        outing = f"{self.camera.serial} {self.start} {self.seed}"
+        sortie = f"{self.camera.serial} {self.start} {self.seed}"
         return Exposure(
-            capture_id=uuid5(NAMESPACE_OID, f"{outing} {index}").hex.upper(),
-            run_id=uuid5(NAMESPACE_OID, f"{outing} {pose.shows_panel and index}").hex.upper(),
+            capture_id=uuid5(NAMESPACE_OID, f"{sortie} {index}").hex.upper(),
+            run_id=uuid5(NAMESPACE_OID, f"{sortie} {pose.shows_panel and index}").hex.upper(),
             time=self._clock(pose),
             uptime_s=_BOOT_LEAD_S + pose.time_s,
             position=position if pose.time_s >= self.gps_from_s else None,

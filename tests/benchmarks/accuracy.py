@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from timing import measure, product, run_sections, tool  # isort: skip
-import stages
+import growth_stages
 from map_truth import map_errors, plot_errors, rough_flight
 from rio_cogeo import cog_validate
 from support import (
@@ -30,7 +30,7 @@ from support import (
 
 import sequoia_proc
 from sequoia_proc import read_raster
-from sequoia_proc.flight.scan import find_frames, read_card
+from sequoia_proc.flight.scan import find_frames, scan_frames
 from sequoia_proc.synthetic.flight import SyntheticFlight, passing_cloud
 from sequoia_proc.synthetic.route import panel_shot, survey_lines
 from sequoia_proc.synthetic.scene import STAGES, Scene
@@ -54,7 +54,7 @@ def print_residuals(label, folder, bands=("red", "green", "red_edge")):
 def registration(work):
     sequoia_proc.reflectance(AERIAL, work / "whole", calibration="none")
     print_residuals("whole flights", work / "whole")
-    for number, capture in enumerate(read_card(find_frames(AERIAL)).captures):
+    for number, capture in enumerate(scan_frames(find_frames(AERIAL)).captures):
         files = [frame.path for frame in capture.frames.values()]
         sequoia_proc.reflectance(files, work / "alone" / str(number), calibration="none")
     print_residuals("each capture alone", work / "alone")
@@ -203,4 +203,4 @@ def maps(work):
 SECTIONS = [registration, generic_sensor_model, synthetic, texture, calibration, maps]
 
 if __name__ == "__main__":
-    run_sections(SECTIONS + stages.SECTIONS)
+    run_sections(SECTIONS + growth_stages.SECTIONS)

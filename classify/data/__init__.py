@@ -1,0 +1,1 @@
+"""Samples, their labels and stages, and how they are split."""

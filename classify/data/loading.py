@@ -1,0 +1,128 @@
+"""A DATA argument to samples: a patch store, loose patches, whole rasters, or photos."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pandas as pd
+
+import sequoia_proc
+from classify.data.samples import InputSpec, PixelFile, Samples, Scratch
+from sequoia_proc.arrays import Array
+from sequoia_proc.constants import PATCH_SIDE, STUDY_CROP, BandNames
+from sequoia_proc.errors import FrameError, InputError
+from sequoia_proc.io.decoding import Decoding
+from sequoia_proc.io.files import FORMULA_GUARD, PHOTO_SUFFIXES, TIFF_SUFFIXES
+from sequoia_proc.io.raster import RGB
+from sequoia_proc.patches import store as patch_store
+from sequoia_proc.runs.batch import run_batch
+from sequoia_proc.runs.lineage import Lineage
+from sequoia_proc.runs.records import relocated
+from sequoia_proc.sources.finding import Source, find_sources
+from sequoia_proc.sources.opening import open_all, open_source
+from sequoia_proc.sources.photos import read_photo
+
+PHOTO_SIDE = 224
+_NUMBERS = ("row", "col", "top", "left", "index", "height_m", "size_m", "latitude", "longitude")
+
+
+def load(
+    data: Path, side: int | None = None, crop: str = STUDY_CROP, bands: BandNames = None
+) -> Samples:
+    """Rasters are tiled on the way, into patches of `side`. `_root` is where paths start from."""
+    lineage = Lineage()
+    if patch_store.is_store(data):
+        pixels = data.resolve() / patch_store.PIXELS_NAME
+        lineage.require_current([pixels])
+        return replace(from_store(data), made_from=[pixels])
+    if not data.exists():
+        raise InputError(f"{data} does not exist. Name a folder of patches, rasters or photos.")
+    found = find_sources(data, lineage, TIFF_SUFFIXES + PHOTO_SUFFIXES)
+    tiffs = [source for source in found.sources if not source.is_photo]
+    if not tiffs or (not bands and _holds_photos(tiffs)):
+        photos = _from_photos(data, found.sources)
+        return replace(photos, left_out=[*photos.left_out, *found.left_out])
+    scratch = Scratch()
+    try:
+        tiled = sequoia_proc.tile(
+            data, scratch.path, size=side or PATCH_SIDE, crop=crop, bands=bands
+        )
+    except InputError as error:
+        raise InputError(
+            f"{error} (`sequoia-proc tile` takes such options.)"
+            if "--" in str(error)
+            else str(error)
+        ) from error
+    samples, paths = from_store(scratch.path, scratch), [source.path for source in tiffs]
+    return replace(samples, left_out=tiled.left_out, notes=tiled.notes, made_from=paths)
+
+
+def _holds_photos(tiffs: list[Source]) -> bool:
+    layer = open_all(tiffs[:5])[0][0].layer
+    return layer.bands == RGB and not layer.place
+
+
+def sample_table(cells: pd.DataFrame, root: Path) -> pd.DataFrame:
+    """Text columns hold "" where unknown, and number columns NaN."""
+    for column in _NUMBERS:
+        cells[column] = pd.to_numeric(cells[column], errors="coerce")
+    texts = [column for column in cells.columns if column not in _NUMBERS]
+    cells[texts] = cells[texts].fillna("")
+    folder = root if root.suffix.lower() not in TIFF_SUFFIXES + PHOTO_SUFFIXES else root.parent
+    named = cells.rename(columns={"source": "path", "index": "_index"})
+    return named.assign(_file=0, _root=str(folder))
+
+
+def from_store(folder: Path, scratch: Scratch | None = None) -> Samples:
+    store = patch_store.read_patches(folder)
+    path = folder / patch_store.TABLE_NAME
+    texts = {column: "str" for column in patch_store.COLUMNS if column not in _NUMBERS}
+    try:
+        cells = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
+        cells["flight_id"] = cells.get("flight_id", "")  # which format version 1 lacks
+        cells = cells[list(patch_store.COLUMNS)]
+        intact = cells["index"].between(0, len(store.pixels) - 1).all() and len(cells)
+    except OSError, ValueError, TypeError, KeyError:
+        intact = False
+    if not intact:
+        raise InputError(f"{path} is missing or was changed. Run `sequoia-proc tile` again.")
+    for column in ("flight", "capture"):
+        cells[column] = cells[column].str.replace(FORMULA_GUARD, "", regex=True)
+    shape = store.pixels.shape[1:]
+    file = PixelFile(folder / patch_store.PIXELS_NAME, store.offset, "<f4", shape, scratch)
+    scale, offset, nodata = map(store.record["settings"].get, ("scale", "offset", "nodata"))
+    decoding = Decoding(scale, offset if scale else 0, nodata, store.bands)
+    then, now = store.record["source"], relocated(store.record["source"], store.record, folder)
+    moved = {path: f"{now}{path.removeprefix(then)}" for path in cells["source"].unique()}
+    table = sample_table(cells.assign(source=cells["source"].map(moved)), now)
+    return Samples(table, InputSpec(store.bands, shape[-1]), [file], decoding=decoding)
+
+
+def photo_input(photo: Array) -> Array:
+    """An 8-bit (row, column, RGB) photo as a network takes it."""
+    method = cv2.INTER_AREA if min(photo.shape[:2]) >= PHOTO_SIDE else cv2.INTER_LINEAR
+    return np.moveaxis(cv2.resize(photo, (PHOTO_SIDE, PHOTO_SIDE), interpolation=method), -1, 0)
+
+
+def _from_photos(data: Path, sources: list[Source]) -> Samples:
+    """Each photo is decoded once, at reduced scale, into a file that training then reads."""
+
+    def decode(source: Source) -> tuple[dict[str, object], Array]:
+        image = open_source(source)
+        small = photo_input(read_photo(source.path, at_least=PHOTO_SIDE))
+        return image.about_patches(image.layer.shape[1]), small
+
+    scratch, rows, faults = Scratch(), list[dict[str, object]](), []
+    file = PixelFile(scratch.path / "photos", 0, "u1", (3, PHOTO_SIDE, PHOTO_SIDE), scratch)
+    with file.path.open("wb") as pixels:
+        for decoded in run_batch(decode, sources, "Reading photos"):
+            if isinstance(decoded, FrameError):
+                faults.append(str(decoded))
+            else:
+                rows.append(decoded[0] | {"index": len(rows)})
+                pixels.write(decoded[1].tobytes())
+    if not rows:
+        raise InputError(faults[0])
+    cells = pd.DataFrame(rows, columns=list(patch_store.COLUMNS), dtype=object)
+    return Samples(sample_table(cells, data.resolve()), InputSpec(RGB, PHOTO_SIDE), [file], faults)

@@ -1,0 +1,79 @@
+"""The table of predictions, a row for each patch or photo, and its summary."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from classify.data.samples import Samples
+from classify.data.stages import UNKNOWN, Stages
+from classify.model.confidence import Answers
+from sequoia_proc.io.files import csv_file, inert
+
+TABLE_NAME = "predictions.csv"
+_TRACING = ("flight", "capture", "date", "time", "latitude", "longitude", "top", "left")
+
+
+def probability_columns(stages: Stages) -> list[str]:
+    return [f"p_{name}" for name in stages.names]
+
+
+def prediction_table(samples: Samples, found: Answers, stages: Stages) -> pd.DataFrame:
+    table, probabilities = samples.table, found.probabilities
+    guess = np.array(stages.names, object)[probabilities.argmax(1)]
+    answers = {"stage": np.where(found.familiar, guess, UNKNOWN), "best_guess": guess}
+    answers["confidence"] = probabilities.max(1)
+    answers |= dict(zip(probability_columns(stages), probabilities.T, strict=True))
+    parts = [table[["path", "row", "col"]], pd.DataFrame(answers), table[list(_TRACING)]]
+    uncalibrated, simulated = table["calibration"] == "none", table["simulated"] != ""
+    limits = np.array(["", "uncalibrated", "simulated", "uncalibrated, simulated"], object)
+    parts.append(pd.DataFrame({"limits": limits[uncalibrated + 2 * simulated]}))
+    return pd.concat(parts, axis=1).astype(dict.fromkeys(("row", "col", "top", "left"), "Int64"))
+
+
+def summarised(
+    table: pd.DataFrame, stages: Stages, level: str, keys: Sequence[pd.Series], why: pd.Series
+) -> pd.DataFrame:
+    """A row for each value of `keys`, with the stage that most of its samples have.
+
+    `why` says what is known to make each sample unfamiliar.
+    """
+    votes = pd.get_dummies(table["best_guess"]).reindex(columns=stages.names, fill_value=0)
+    shares = votes.astype(float).groupby(list(keys), sort=False).mean()
+    means = table[probability_columns(stages)].groupby(list(keys), sort=False).mean().to_numpy()
+    winner = (shares.to_numpy() + 1e-6 * means).argmax(1)  # probabilities break ties
+    guess = np.array(stages.names, object)[winner]
+    unknown = (table["stage"] == UNKNOWN).groupby(list(keys), sort=False).mean().to_numpy()
+    index = shares.index.to_frame(index=False).astype(str)
+    groups = table.groupby(list(keys), sort=False)
+    return pd.DataFrame(
+        {
+            "level": level,
+            "name": index.iloc[:, 0].to_numpy(),
+            "date": groups["date"].first().where(groups["date"].nunique() == 1, "").to_numpy(),
+            "stage": np.where(unknown > 0.5, UNKNOWN, guess),
+            "best_guess": guess,
+            "confidence": means[np.arange(len(winner)), winner],
+            "count": groups.size().to_numpy(),
+            "unknown_share": unknown,
+            "unknown_because": np.where(unknown > 0, why.groupby(list(keys), sort=False).max(), ""),
+            **{f"share_{name}": shares[name].to_numpy() for name in stages.names},
+            "limits": groups["limits"].max().to_numpy(),
+        }
+    )
+
+
+def write_frame(path: Path, table: pd.DataFrame) -> None:
+    """Write a table in which no text can be run as a formula by a spreadsheet."""
+    safe = table.copy()
+    for column in table.columns:
+        cells = table[column]
+        if pd.api.types.is_float_dtype(cells):
+            safe[column] = cells.astype(float).round(
+                8 if column in ("latitude", "longitude") else 4
+            )
+        elif risky := {v: inert(v) for v in cells.unique() if isinstance(v, str) and inert(v) != v}:
+            safe[column] = cells.replace(risky)
+    with csv_file(path, list(table.columns)) as file:
+        safe.to_csv(file, header=False, index=False, lineterminator="\n")

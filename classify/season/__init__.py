@@ -1,0 +1,1 @@
+"""Stages through a season."""
