@@ -13,6 +13,7 @@ from .io.raster import Provenance as Provenance
 from .io.raster import Raster as Raster
 from .io.reading import read_raster as read_raster
 from .io.writing import write_raster as write_raster
+from .jobs.align import align as align
 from .jobs.demo import demo as demo
 from .jobs.inspection import inspect as inspect
 from .jobs.mosaic import mosaic as mosaic

@@ -12,6 +12,7 @@ CalibrationMode = Literal["auto", "panel+sun", "panel", "sun", "none"]
 BlackLevel = Literal["frame", "sensor-model"]
 
 AltitudeMethod = Literal["bilinear", "optical"]
+Blend = Literal["mean", "nearest"]
 
 type PathLike = str | os.PathLike[str]
 type Paths = PathLike | Sequence[PathLike]

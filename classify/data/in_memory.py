@@ -34,7 +34,8 @@ def samples_of(given: InMemory, input_spec: InputSpec) -> Samples:
         pixels, input_spec = given.pixels, InputSpec(given.bands, given.pixels.shape[-1])
         known = {name: value for name, value in vars(given.provenance).items() if name in COLUMNS}
         cells = pd.DataFrame(given.places, columns=["row", "col", "top", "left"])
-        cells = cells.assign(source=given.provenance.capture, **known)
+        limits = ", ".join(given.provenance.limits(given.bands[0]))
+        cells = cells.assign(source=given.provenance.capture, limits=limits, **known)
     else:
         pixels = _batch(np.asarray(given), input_spec)
         cells = pd.DataFrame(index=range(len(pixels)))

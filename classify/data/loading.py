@@ -80,7 +80,7 @@ def from_store(folder: Path, scratch: Scratch | None = None) -> Samples:
     texts = {column: "str" for column in patch_store.COLUMNS if column not in _NUMBERS}
     try:
         cells = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
-        cells["flight_id"] = cells.get("flight_id", "")  # which format version 1 lacks
+        cells = cells if "limits" in cells else _from_version_1(cells)
         cells = cells[list(patch_store.COLUMNS)]
         intact = cells["index"].between(0, len(store.pixels) - 1).all() and len(cells)
     except OSError, ValueError, TypeError, KeyError:
@@ -97,6 +97,12 @@ def from_store(folder: Path, scratch: Scratch | None = None) -> Samples:
     moved = {path: f"{now}{path.removeprefix(then)}" for path in cells["source"].unique()}
     table = sample_table(cells.assign(source=cells["source"].map(moved)), now)
     return Samples(table, InputSpec(store.bands, shape[-1]), [file], decoding=decoding)
+
+
+def _from_version_1(cells: pd.DataFrame) -> pd.DataFrame:
+    limits = np.array(["", "uncalibrated", "simulated", "uncalibrated, simulated"], object)
+    kinds = (cells["calibration"] == "none") + 2 * cells["simulated"].notna()
+    return cells.assign(flight_id=cells.get("flight_id", ""), limits=limits[kinds])
 
 
 def photo_input(photo: Array) -> Array:

@@ -10,9 +10,10 @@ from classify.data.samples import Samples
 from classify.data.stages import UNKNOWN, Stages
 from classify.model.confidence import Answers
 from sequoia_proc.io.files import csv_file, inert
+from sequoia_proc.io.raster import LIMITS
 
 TABLE_NAME = "predictions.csv"
-_TRACING = ("flight", "capture", "date", "time", "latitude", "longitude", "top", "left")
+_TRACING = ("flight", "capture", "date", "time", "latitude", "longitude", "top", "left", "limits")
 
 
 def probability_columns(stages: Stages) -> list[str]:
@@ -26,9 +27,6 @@ def prediction_table(samples: Samples, found: Answers, stages: Stages) -> pd.Dat
     answers["confidence"] = probabilities.max(1)
     answers |= dict(zip(probability_columns(stages), probabilities.T, strict=True))
     parts = [table[["path", "row", "col"]], pd.DataFrame(answers), table[list(_TRACING)]]
-    uncalibrated, simulated = table["calibration"] == "none", table["simulated"] != ""
-    limits = np.array(["", "uncalibrated", "simulated", "uncalibrated, simulated"], object)
-    parts.append(pd.DataFrame({"limits": limits[uncalibrated + 2 * simulated]}))
     return pd.concat(parts, axis=1).astype(dict.fromkeys(("row", "col", "top", "left"), "Int64"))
 
 
@@ -59,9 +57,13 @@ def summarised(
             "unknown_share": unknown,
             "unknown_because": np.where(unknown > 0, why.groupby(list(keys), sort=False).max(), ""),
             **{f"share_{name}": shares[name].to_numpy() for name in stages.names},
-            "limits": groups["limits"].max().to_numpy(),
+            "limits": groups["limits"].unique().map(_every_limit).to_numpy(),
         }
     )
+
+
+def _every_limit(texts: Sequence[str]) -> str:
+    return ", ".join(word for word in LIMITS if any(word in text for text in texts))
 
 
 def write_frame(path: Path, table: pd.DataFrame) -> None:

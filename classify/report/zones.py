@@ -12,6 +12,7 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.io.crs import WGS84
 from sequoia_proc.io.outlines import Boundaries
+from sequoia_proc.io.raster import LIMITS, NOT_ALIGNED
 from sequoia_proc.mapping.footprints import Footprint, footprints
 
 ZONE, ZONES_NAME = "zone", "zones.csv"
@@ -23,6 +24,7 @@ class Zones:
 
     outlines: Boundaries
     degrees: Array
+    unaligned: Array
     rows: Array
     numbers: Array
 
@@ -30,7 +32,7 @@ class Zones:
     def of(cls, samples: Samples, outlines: Boundaries) -> Zones:
         import shapely
 
-        degrees, first = _positions(samples), samples.table["path"].iloc[0]
+        (degrees, unaligned), first = _positions(samples), samples.table["path"].iloc[0]
         if np.isnan(degrees).all():
             raise InputError(f"--zones: {first} has no GPS position. Use the camera's own files.")
         shapes = outlines.in_crs(WGS84)
@@ -41,7 +43,7 @@ class Zones:
                 "that it shows this field, and its coordinate system."
             )
         order = np.argsort(-shapely.area(shapes)[numbers], kind="stable")
-        return cls(outlines, degrees, rows[order], numbers[order])
+        return cls(outlines, degrees, unaligned, rows[order], numbers[order])
 
     @property
     def _names(self) -> Array:
@@ -54,6 +56,10 @@ class Zones:
         longitude, latitude = self.degrees.T
         table = samples.table.assign(zone=zone, longitude=longitude, latitude=latitude)
         notes = [*samples.notes, *self.outlines.notes]
+        if self.unaligned.any():
+            marked = (table["limits"] + f", {NOT_ALIGNED}").str.removeprefix(", ")
+            table["limits"] = table["limits"].mask(self.unaligned, marked)
+            notes.append(f"{table['flight'][self.unaligned].iloc[0]}: {LIMITS[NOT_ALIGNED]}")
         if outside := int((zone == "").sum()):
             unplaced = int(np.isnan(longitude).sum())
             notes.append(f"{outside:,} sample(s) are in no zone; {unplaced:,} have no position.")
@@ -72,11 +78,15 @@ class Zones:
         return listed.merge(found, "left", ZONE).fillna({"count": 0}).astype({"count": int})
 
 
-def _positions(samples: Samples) -> Array:
-    """Longitude and latitude: of the camera for a photo, and of its own centre for a patch."""
+def _positions(samples: Samples) -> tuple[Array, Array]:
+    """Longitude and latitude: of the camera for a photo, and of its own centre for a patch.
+
+    Also whether each is of a frame whose flight's map could not be aligned.
+    """
     table = samples.table
     degrees = table[["longitude", "latitude"]].to_numpy(float, copy=True)
     patches = table[table["top"].notna()].groupby("path").groups
+    unaligned = np.zeros(len(table), bool)
     if patches:
         try:
             opened = [samples.source_of(rows[0]) for rows in patches.values()]
@@ -90,4 +100,5 @@ def _positions(samples: Samples) -> Array:
                 table.loc[rows, ["left", "top"]].to_numpy(float) + (samples.input_spec.side - 1) / 2
             )
             degrees[rows] = ground.degrees(centres) if isinstance(ground, Footprint) else np.nan
-    return degrees
+            unaligned[rows] = isinstance(ground, Footprint) and ground.alignment == NOT_ALIGNED
+    return degrees, unaligned & ~table["limits"].str.contains(NOT_ALIGNED).to_numpy()

@@ -40,7 +40,7 @@ def read(tags: Tags) -> Frame:
         time=tags.moment("DateTimeOriginal", "SubsecTimeOriginal"),
         uptime_s=None,
         position=optional(tags.position),
-        attitude_deg=optional(lambda: _attitude(tags)),
+        attitude_deg=optional(lambda: attitude(tags)),
         optics=pix4d.shared(_optics(tags, centre)),
         response=_response(tags, centre),
         sunshine=Sunshine.single(math.pi * light) if light else None,
@@ -50,18 +50,22 @@ def read(tags: Tags) -> Frame:
     )
 
 
-def _attitude(tags: Tags) -> Triple:
+def attitude(tags: Tags) -> Triple:
     yaw, pitch, roll = (tags.number(f"DJI:Gimbal{name}Degree") for name in ("Yaw", "Pitch", "Roll"))
     return yaw + roll, pitch + 90, 0.0  # looking down, a gimbal's roll turns the image as yaw does
 
 
-def _optics(tags: Tags, centre: tuple[float, float]) -> Optics:
+def dewarp_data(tags: Tags) -> tuple[float, ...]:
+    """Focal lengths and offset from the centre in pixels, then the distortion that is left."""
     numbers = Tags(tags.path, {"DewarpData": tags.text("DJI:DewarpData").rpartition(";")[2]})
-    fx, fy, dx, dy, *distortion = numbers.numbers("DewarpData", 9)
-    if min(fx, fy) <= 0:
+    values = numbers.numbers("DewarpData", 9)
+    if min(values[:2]) <= 0:
         raise tags.fault("DJI:DewarpData")
-    if tags.text("DJI:DewarpFlag", "0") == "1":
-        distortion = [0.0] * 5
+    return (*values[:4], *[0.0] * 5) if tags.text("DJI:DewarpFlag", "0") == "1" else values
+
+
+def _optics(tags: Tags, centre: tuple[float, float]) -> Optics:
+    fx, fy, dx, dy, *distortion = dewarp_data(tags)
     x, y = (
         optional(partial(tags.number, f"DJI:RelativeOpticalCenter{axis}")) or 0 for axis in "XY"
     )

@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -36,9 +36,24 @@ class Camera:
 
 @dataclass(frozen=True, slots=True)
 class Position:
+    """`accuracy_m` is what the receiver claims, horizontally and for the altitude."""
+
     latitude: float
     longitude: float
     altitude_m: float | None
+    accuracy_m: tuple[float, float] | None = None
+
+    @property
+    def tags(self) -> dict[str, Any]:
+        """By the names that a raster's provenance has for them."""
+        across, up = self.accuracy_m or (None, None)
+        return {
+            "latitude": self.latitude,
+            "longitude": self.longitude,
+            "gps_altitude_m": self.altitude_m,
+            "gps_accuracy_m": across,
+            "gps_altitude_accuracy_m": up,
+        }
 
 
 @dataclass(frozen=True, slots=True)

@@ -125,7 +125,13 @@ class Tags:
         altitude = optional(lambda: self.ratio("GPSAltitude"))
         if altitude is not None and self.values.get("GPSAltitudeRef") in (1, b"\x01"):
             altitude = -altitude
-        return Position(latitude, longitude, altitude)
+        return Position(latitude, longitude, altitude, optional(self._accuracy_m))
+
+    def _accuracy_m(self) -> tuple[float, float]:
+        if "DJI:RtkStdLon" in self:
+            east, north, up = (self.positive(f"DJI:RtkStd{axis}") for axis in ("Lon", "Lat", "Hgt"))
+            return max(east, north), up
+        return self.positive("Camera:GPSXYAccuracy"), self.positive("Camera:GPSZAccuracy")
 
     def _degrees(self, name: str, negative: str) -> float:
         parts = self.numbers(name, 6)

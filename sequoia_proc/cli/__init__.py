@@ -27,6 +27,7 @@ for command in (
     rasters.simulate_altitude,
     rasters.tile,
     maps.mosaic,
+    maps.align,
     maps.plots,
 ):
     main.add_command(command)

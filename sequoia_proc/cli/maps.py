@@ -1,7 +1,8 @@
-"""The commands that make and read maps: `mosaic` and `plots`."""
+"""The commands that make and read maps: `mosaic`, `align` and `plots`."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
@@ -18,7 +19,7 @@ from sequoia_proc.cli.shell import (
     output_option,
     workers_option,
 )
-from sequoia_proc.constants import NDVI_COVER
+from sequoia_proc.constants import NDVI_COVER, Blend
 from sequoia_proc.io.files import quoted
 
 if TYPE_CHECKING:
@@ -36,10 +37,24 @@ if TYPE_CHECKING:
     show_default="the frames' own",
     help="A pixel's size.",
 )
+@click.option(
+    "--align-to",
+    metavar="MAP|none",
+    show_default="the earliest",
+    help="The map that all dates are brought onto.",
+)
+@click.option("--control", type=PATH, help="Surveyed points: a gcp_list.txt, or a CSV file.")
+@click.option(
+    "--blend",
+    type=click.Choice(get_args(Blend)),
+    default="mean",
+    help="A pixel's level: of all its views, or one.",
+)
+@click.option("--photos", is_flag=True, help="Map a card's RGB photos, not its TIFFs.")
 @compress_option
 @batch_options
 def mosaic(source: Path, output: Path, **options: Any) -> None:
-    """Join frames into a georeferenced map of each flight.
+    """Join frames or photos into a map of each flight, with dates lined up.
 
     \b
     Example:
@@ -47,6 +62,30 @@ def mosaic(source: Path, output: Path, **options: Any) -> None:
     """
     result = sequoia_proc.mosaic(source, output, **options)
     describe_maps(result)
+    finish(f"sequoia-proc plots {quoted(output)} BOUNDARIES", result.notes, result.left_out)
+
+
+@click.command()
+@click.argument("maps", metavar="MAP...", nargs=-1, required=True, type=PATH)
+@click.option("--to", required=True, type=PATH, help="The reference map.")
+@output_option("aligned")
+@bands_option
+@decoding_options
+@compress_option
+@force_option
+@workers_option
+def align(maps: tuple[Path, ...], to: Path, output: Path, **options: Any) -> None:
+    """Bring any program's maps onto a reference map.
+
+    \b
+    Example:
+      sequoia-proc align july.tif august.tif --to june.tif
+    """
+    from sequoia_proc.report.map import alignment_text
+
+    result = sequoia_proc.align(maps, to, output, **options)
+    for path, alignment in result.maps.items():
+        click.echo(f"Wrote {path}. {alignment_text(asdict(alignment))}")
     finish(f"sequoia-proc plots {quoted(output)} BOUNDARIES", result.notes, result.left_out)
 
 
@@ -79,7 +118,7 @@ def plots(maps: tuple[Path, ...], boundaries: Path, output: Path, **options: Any
 
 
 def describe_maps(result: MosaicResult) -> None:
-    from sequoia_proc.report.map import overlap_text
+    from sequoia_proc.report.map import alignment_text, overlap_text
 
     for made in result.maps:
         about = made.summary
@@ -87,11 +126,13 @@ def describe_maps(result: MosaicResult) -> None:
             f"{about['flight']}: {counted(about['matched'], 'frame')} matched, "
             f"{about['from_gps']} placed from GPS, {len(about['left_out'])} left out"
         )
-        if about["overlap_difference"]:
+        if about["overlap_difference"] and about["reprojection_error_px"]:
             click.echo(
-                f"  Tie points agree to {about['tie_error_px']:.2f} px, and values in overlaps to "
+                f"  Tie points agree to {about['reprojection_error_px']:.2f} px, and values in "
+                "overlaps to "
                 f"{overlap_text(about['overlap_difference'])}."
             )
+        click.echo(f"  {alignment_text(about['alignment'])}")
         size = f"{about['width']:,} x {about['height']:,} px of {about['resolution_m']:g} m"
         click.echo(f"  Wrote {made.path} ({size}); see {made.path.with_suffix('.html').name}")
 

@@ -18,10 +18,11 @@ from sequoia_proc.io.outlines import Boundaries
 from sequoia_proc.io.raster import Georeference, Layer, Window, size_of, windows
 from sequoia_proc.mapping.masks import inside_shapes
 from sequoia_proc.runs.batch import run_whole
+from sequoia_proc.sources.maps import quality_of
 from sequoia_proc.sources.opening import Opened
 
 type Row = dict[str, Any]
-VALUE_COLUMNS = ("mean", "median", "std", "p10", "p90", "cover")
+VALUE_COLUMNS = ("mean", "median", "std", "p10", "p90", "cover", "standard_error")
 _STEP = (1024, 2048)
 _MOST_HELD = 12_000_000
 _MOST_RANKED = 20_000_000  # of a larger plot's pixels, an even sample gives the percentiles
@@ -105,8 +106,16 @@ def measure_plots(
     assert place
     plots = [Outline(layer, place, s) for s in outlines.in_crs(place.crs, image.source.path)]
 
+    quality = quality_of(image)
+    if quality and quality.place:
+        centres = dict(
+            zip((plot.shape for plot in plots), outlines.in_crs(quality.place.crs), strict=True)
+        )
+
     def rows_of(plot: Outline) -> list[Row]:
         rows = [_stage_row(plot)] if layer.provenance.stages else _band_rows(plot, cover_above)
+        errors = _standard_errors(quality, centres[plot.shape]) if quality else {}
+        rows = [row | errors.get(row["band"], {}) if row["pixels"] else row for row in rows]
         return [row | {"limits": ", ".join(layer.provenance.limits(row["band"]))} for row in rows]
 
     def measure(group: list[Outline]) -> dict[Outline, list[Row]]:
@@ -117,6 +126,19 @@ def measure_plots(
     measured = run_whole(measure, groups, image.source.path.stem, workers)
     by_plot = {plot: rows for group in measured for plot, rows in group.items()}
     return [by_plot[plot] for plot in plots]
+
+
+def _standard_errors(quality: Layer, shape: Any) -> dict[str, Row]:
+    """By band. What makes views differ is wider than a plot, so its pixels do not average it
+    out."""
+    assert quality.place
+    outline = Outline(quality, quality.place, shape.buffer(0.71 * (quality.pixel_m or 0), 2))
+    cells = np.hstack([np.empty((len(quality.bands), 0)), *outline.values()])
+    return {
+        band.removesuffix("_error"): {"standard_error": float(np.nanmean(values))}
+        for band, values in zip(quality.bands, cells, strict=True)
+        if band.endswith("_error") and np.isfinite(values).any()
+    }
 
 
 def _sharing_rows(plots: Sequence[Outline]) -> list[list[Outline]]:

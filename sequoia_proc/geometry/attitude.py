@@ -1,4 +1,4 @@
-"""Which way a camera looks, and where on the ground its rays land."""
+"""Which way a camera looks."""
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -21,11 +21,3 @@ def rotations(attitudes: Array) -> Array:
     """`camera_to_ground` for (..., yaw, pitch and roll) in radians."""
     turns = Rotation.from_euler("ZXY", attitudes.reshape(-1, 3) * (-1, 1, 1)).as_matrix()
     return np.asarray(turns.reshape(*attitudes.shape, 3) @ _LOOKING_DOWN)
-
-
-def rays_to_ground(poses: Array) -> Array:
-    """Homographies from rays to level ground, for (frame, east, north, height and attitude)."""
-    landing = np.zeros((len(poses), 3, 3))
-    landing[:, 0, 0] = landing[:, 1, 1] = poses[:, 2]
-    landing[:, :2, 2], landing[:, 2, 2] = -poses[:, :2], -1
-    return np.asarray(landing @ rotations(poses[:, 3:]))

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from sequoia_proc.arrays import Array
+from sequoia_proc.geometry.homography import transform_points
 
 MIN_TIES = 15
 _CLEARLY_BEST = 0.8
@@ -38,9 +39,12 @@ def find_features(image: Array, width: int, count: int) -> Features:
 
 
 def tie_points(
-    first: Features, second: Features, tolerance: float
+    first: Features, second: Features, tolerance: float, parallax: float = 0.0
 ) -> tuple[Array, Array, Array] | None:
-    """Matching points of both frames and the homography between them, or None."""
+    """Matching points of both frames and the homography between them, or None.
+
+    Enough must fit it within `tolerance`. Others are kept if they are within `parallax` of it.
+    """
     if min(len(first.points), len(second.points)) < MIN_TIES:
         return None
     ours, theirs = first.descriptors.astype(np.float32), second.descriptors.astype(np.float32)
@@ -59,7 +63,8 @@ def tie_points(
     homography, agree = cv2.findHomography(here, there, cv2.USAC_ACCURATE, tolerance)
     if homography is None or len(np.unique(there[agree.ravel() > 0], axis=0)) < MIN_TIES:
         return None
-    return here[agree.ravel() > 0], there[agree.ravel() > 0], homography
+    kept = np.hypot(*(transform_points(homography, here) - there).T) < max(tolerance, parallax)
+    return here[kept], there[kept], homography
 
 
 def travel_over_height(homography: Array) -> float:

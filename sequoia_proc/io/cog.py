@@ -3,16 +3,19 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+
 from sequoia_proc.arrays import Array
 from sequoia_proc.io.files import scratch_file, whole_file
 from sequoia_proc.io.gdal import open_dataset, write_errors
-from sequoia_proc.io.raster import Layer, Raster, Window
+from sequoia_proc.io.raster import RGB, Layer, Raster, Window
 from sequoia_proc.io.writing import write_map
 
 
 def cog_size(layer: Layer) -> int:
     """The most bytes that `write_cog` takes: a plain copy, the map, and its overviews twice."""
-    return int(4 * len(layer.bands) * layer.shape[0] * layer.shape[1] * (2 + 2 / 3))
+    pixel = 4 if layer.bands == RGB else 4 * len(layer.bands)
+    return int(pixel * layer.shape[0] * layer.shape[1] * (2 + 2 / 3))
 
 
 def write_cog(
@@ -43,4 +46,7 @@ def write_cog(
             shrink = max(1, max(layer.shape) / side)
             shape = tuple(max(1, round(size / shrink)) for size in layer.shape)
             small = dataset.read(out_shape=shape, resampling=Resampling.average)
-    return Raster(small, layer.bands, layer.provenance)
+    if layer.bands == RGB:
+        small = np.where(small[3] > 127, small[:3] / np.float32(255), np.nan)
+    place = layer.place and layer.place.resized(layer.shape, small.shape[1:])
+    return Raster(small, layer.bands, layer.provenance, place)

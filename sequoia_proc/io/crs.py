@@ -28,8 +28,10 @@ def utm_zone(longitude: float, latitude: float) -> str:
 
 
 def reprojected(points: Array, source: str, target: str) -> Array:
-    """(point, x and y) in another coordinate system; infinite where they do not fit theirs."""
-    return np.array(_transformer(source, target).transform(*points.T)).T
+    """(..., x and y) in another coordinate system; infinite where they do not fit theirs."""
+    if source == target:
+        return points
+    return np.stack(_transformer(source, target).transform(points[..., 0], points[..., 1]), -1)
 
 
 @lru_cache(maxsize=16)
@@ -75,3 +77,31 @@ def ground_pixel_m(crs: str, matrix: Array, shape: tuple[int, int]) -> float | N
     if not math.isfinite(on_ground):
         return None
     return nominal if math.isclose(on_ground, nominal, rel_tol=_TRUE_TO_SCALE) else on_ground
+
+
+def convergence_deg(crs: str, longitude: float, latitude: float) -> float:
+    """How far the grid's north lies clockwise of true north."""
+    from pyproj import Proj
+
+    return float(Proj(crs).get_factors(longitude, latitude).meridian_convergence)
+
+
+def in_crs_or_degrees(points: Array, source: str, target: str) -> Array:
+    """`reprojected` for typed coordinates, which are longitude and latitude if they are so
+    small."""
+    return reprojected(points, WGS84 if (np.abs(points) <= (180, 90)).all() else source, target)
+
+
+def is_metric(crs: str, at: Array) -> bool:
+    """Whether its units are metres of the ground at a place in it."""
+    from pyproj import CRS
+
+    unit = np.array([[1, 0, at[0]], [0, -1, at[1]], [0, 0, 1]])
+    return CRS(crs).is_projected and ground_pixel_m(crs, unit, (0, 0)) == 1
+
+
+def crs_name(crs: str) -> str:
+    """Its EPSG code if it has one, else its definition."""
+    from pyproj import CRS
+
+    return crs if crs.startswith("EPSG:") else ":".join(CRS(crs).to_authority() or [crs])

@@ -16,6 +16,7 @@ FORMAT_VERSION = 1
 TAG_PREFIX = "SEQUOIA_PROC_"
 FORMAT_TAG = f"{TAG_PREFIX}FORMAT"
 RGB = ("r", "g", "b")  # a photo's channels, 0 to 1, as against the reflectance bands
+NOT_ALIGNED = "not aligned"
 
 LIMITS = {
     "uncalibrated": "The frames were not calibrated, so the values can be far off. Do not compare "
@@ -24,6 +25,8 @@ LIMITS = {
     "reflectances do not.",
     "simulated": "The images show a simulated height, not one that was flown.",
     "altered": "A stage was skipped or replaced, or a function of the user's was added.",
+    NOT_ALIGNED: "It could not be aligned with the other dates, so it lies where its GPS put it, "
+    "and a plot's outline may fall on its neighbour. Another reference may match it better.",
 }
 
 type Shape = tuple[int, int]
@@ -61,6 +64,11 @@ class Provenance:
     stages: str | None = None
     flight_id: str | None = None
     altered: str | None = None
+    gps_accuracy_m: float | None = None
+    gps_altitude_accuracy_m: float | None = None
+    distortion: str | None = None
+    alignment: str | None = None
+    aligned_to: str | None = None
     steps: tuple[str, ...] = ()
 
     def limits(self, band: str) -> list[str]:
@@ -71,6 +79,7 @@ class Provenance:
             "relative": self.scale == "relative" and needs_level,
             "simulated": bool(self.simulated),
             "altered": bool(self.altered),
+            NOT_ALIGNED: self.alignment == NOT_ALIGNED,
         }
         return [word for word, applies in limits.items() if applies]
 
@@ -101,6 +110,16 @@ class Georeference:
     def matrix(self) -> Array:
         """As a homography."""
         return np.reshape([*self.transform, 0, 0, 1], (3, 3))
+
+    def centres(self, pixels: Array) -> Array:
+        """The x and y of the centres of (..., column and row)."""
+        return np.asarray((pixels + 0.5) @ self.matrix[:2, :2].T + self.matrix[:2, 2])
+
+    def pixels_at(self, places: Array) -> Array:
+        """The inverse of `centres`."""
+        return np.asarray(
+            (places - self.matrix[:2, 2]) @ np.linalg.inv(self.matrix[:2, :2]).T - 0.5
+        )
 
     def moved(self, top: float, left: float) -> Georeference:
         a, b, c, d, e, f = self.transform
@@ -173,7 +192,8 @@ class Layer:
     """A raster that is read a window at a time, since maps can be larger than memory.
 
     `read` returns float32 (band, row, column) with NaN for no data. A `striped` file stores
-    whole rows together. `notes` say what was assumed in opening it.
+    whole rows together. `notes` say what was assumed in opening it. A photo can also
+    `read_reduced`, 2, 4 or 8 times smaller, which is quicker.
     """
 
     shape: Shape
@@ -183,6 +203,7 @@ class Layer:
     place: Georeference | None = None
     striped: bool = True
     notes: Sequence[str] = ()
+    read_reduced: Callable[[Window, int], Array] | None = None
 
     @classmethod
     def of(cls, raster: Raster) -> Self:

@@ -18,6 +18,7 @@ MAX_BYTES = 100_000_000
 MAX_ROWS = 1_000_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # with more to choose from, short tables are misread
 _HEADER_WITHIN = 30
+_NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?"
 _MISSING = re.compile(
     r"|[-–—?./_]+|<?n[./]?[ad]\.?>?|nan|null|missing|#(n/?[avbd]|\w+[!?]|div/0!)", re.I
 )
@@ -32,6 +33,17 @@ class Table:
     rows: list[dict[str, str]]
     lines: list[int]
 
+    def number(self, row: dict[str, str], line: int, column: str) -> float:
+        """With a point or a comma before its decimals."""
+        if column not in row:
+            raise InputError(f"{self.path} has no column named '{column}'. Add one.")
+        if not re.fullmatch(_NUMBER, text := row[column].replace("−", "-")):
+            raise InputError(
+                f"{self.path}, line {line}: its {column} '{text}' is not a number. Write it as "
+                "1234.56, with nothing between the thousands."
+            )
+        return float(text.replace(",", "."))
+
 
 def is_missing(cell: str) -> bool:
     """Whether a cell says that there is no value, as people, R and spreadsheets say it."""
@@ -44,7 +56,7 @@ def column_name(text: str) -> str:
 
 def read_table(path: Path, *required: str) -> Table:
     """Read a CSV file. Its header is the first row that has one of the `required` columns."""
-    text = _text(path)
+    text = read_text(path)
     try:
         separator = _separator(path, text, required)
         reader = csv.reader(
@@ -74,12 +86,14 @@ def read_table(path: Path, *required: str) -> Table:
     return Table(path, columns, rows, lines)
 
 
-def _text(path: Path) -> str:
+def read_text(path: Path) -> str:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InputError(f"{path} is a workbook. Save its sheet as CSV.")
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB. Label folders instead.")
+            raise InputError(
+                f"{path} is over {MAX_BYTES // 10**6} MB. Keep only the rows that are needed."
+            )
         decoded = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check its name.") from error

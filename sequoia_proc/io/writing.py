@@ -11,7 +11,8 @@ import tifffile
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.constants import PathLike
-from sequoia_proc.io.files import whole_file
+from sequoia_proc.errors import OutputError
+from sequoia_proc.io.files import TIFF_SUFFIXES, whole_file
 from sequoia_proc.io.gdal import open_dataset, write_errors
 from sequoia_proc.io.raster import RGB, HasRaster, Layer, Raster, Window, windows
 
@@ -29,8 +30,10 @@ def write_raster(path: PathLike, raster: HasRaster, *, compress: bool = False) -
         compress: Pack it with Deflate, which saves about a fifth.
 
     Raises:
-        OutputError: If the file cannot be written.
+        OutputError: If the file cannot be written, or is not named as a TIFF.
     """
+    if Path(path).suffix.lower() not in TIFF_SUFFIXES:
+        raise OutputError(f"{path} would hold a TIFF. Give a name that ends in .tif.")
     write_layer(Path(path), Layer.of(raster.as_raster()), compress=compress)
 
 

@@ -1,7 +1,5 @@
 """`plots`: statistics of each plot, from one map or a season of them."""
 
-import os
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,8 +16,9 @@ from sequoia_proc.report.plots import write_plots_page
 from sequoia_proc.runs.fingerprints import step_key
 from sequoia_proc.runs.lineage import Lineage
 from sequoia_proc.runs.output import open_output
-from sequoia_proc.sources.finding import Listing, find_sources
-from sequoia_proc.sources.opening import Opened, notes_on, open_all
+from sequoia_proc.sources.finding import find_sources
+from sequoia_proc.sources.maps import labels_of, open_maps
+from sequoia_proc.sources.opening import Opened, notes_on
 
 _NAMING = ("plot", "map", "date", "band")
 _EXTENT = ("valid_share", "pixels", "area_m2", "limits")
@@ -77,12 +76,12 @@ def plots(
         raise InputError(f"-o {table}: the output is a table. Give a name that ends in .csv.")
     lineage = Lineage()
     listings = [find_sources(path, lineage, stage_maps=True) for path in as_paths(maps)]
-    placed, faults = _open_maps(listings, Decoding.of(scale, offset, nodata, bands))
+    placed, faults = open_maps(listings, Decoding.of(scale, offset, nodata, bands))
     dates, notes = map_dates(placed)
     placed.sort(key=lambda image: dates[image.source])
     names, areas = outlines.names(), outlines.areas_m2()
     rows: list[Row] = []
-    for image, label in zip(placed, _labels(placed), strict=True):
+    for image, label in zip(placed, labels_of(placed), strict=True):
         try:
             measured = measure_plots(image, outlines, cover_above, workers)
         except FrameError as error:
@@ -115,28 +114,6 @@ def plots(
     return PlotsResult(table, page, len(placed), len(names), rows, faults, [*notes, *out.notes])
 
 
-def _open_maps(listings: Sequence[Listing], decoding: Decoding) -> tuple[list[Opened], list[str]]:
-    """Maps that are named apart may show the same flight, as when two are compared."""
-    opened, faults = dict[Path, Opened](), [why for found in listings for why in found.left_out]
-    for found in listings:
-        try:
-            images, unreadable = open_all(found.sources, decoding)
-        except FrameError as error:
-            images, unreadable = [], [str(error)]
-        opened |= {image.source.path: image for image in images}
-        faults += unreadable
-    placed = [image for image in opened.values() if image.layer.place and image.layer.pixel_m]
-    faults += [
-        f"{path} has no coordinate system of the Earth in its tags. Assign one in "
-        "a GIS or, for frames, make a map first: sequoia-proc mosaic"
-        for path, image in opened.items()
-        if not (image.layer.place and image.layer.pixel_m)
-    ]
-    if not placed:
-        raise InputError(faults[-1])
-    return placed, faults
-
-
 def _doubts(rows: Sequence[Row], maps: Sequence[Opened]) -> list[str]:
     def lacking(column: str) -> list[str]:
         seen = {row[column] for row in rows if row["pixels"]}
@@ -151,22 +128,15 @@ def _doubts(rows: Sequence[Row], maps: Sequence[Opened]) -> list[str]:
         notes.append(f"{unnamed[0]} does not say what it holds. --bands names its band(s).")
     if len({image.layer.provenance.calibration for image in maps} - {None}) > 1:
         notes.append("The maps were calibrated in different ways, so compare dates with care.")
+    anchors = {image.layer.provenance.aligned_to for image in maps}
+    if len(anchors - {None}) > 1 or (None in anchors and len({row["date"] for row in rows}) > 1):
+        notes.append(
+            "The maps have no common reference, and may lie metres apart. See: sequoia-proc align"
+        )
     for word, meaning in LIMITS.items():
         if limited := dict.fromkeys(row["map"] for row in rows if word in row["limits"]):
             notes.append(f"{', '.join(limited)}: {meaning}")
     return notes
-
-
-def _labels(maps: Sequence[Opened]) -> list[str]:
-    """Their names, with as many folders as it takes where two would give rows that are alike."""
-    alike = defaultdict(list)
-    for image in maps:
-        alike[image.source.path.stem, bool(image.layer.provenance.stages)].append(image.source.path)
-    labels: dict[Path, str] = {}
-    for (stem, _), paths in alike.items():
-        shared = len(Path(os.path.commonpath(paths)).parts)
-        labels |= {path: "/".join(path.parts[shared:]) or stem for path in paths}
-    return [labels[image.source.path] for image in maps]
 
 
 def _with_attributes(rows: Sequence[Row], outlines: Boundaries) -> tuple[list[str], list[Row]]:

@@ -202,7 +202,8 @@ def _process(
     outcomes |= process_captures(output, plan, missing)
     rows = [records.capture_row(task.capture) | outcomes[task].row for task in tasks]
     rows += [records.capture_row(capture) | {"status": "panel"} for capture in flight.panels]
-    summary = records.summary(rows, [*flight.notes, *calibration.notes])
+    altered = [f"These results are altered: {plan.chain.changes}."] * bool(plan.chain.changes)
+    summary = records.summary(rows, [*altered, *flight.notes, *calibration.notes])
     if not has_tables:
         thumbnails = {
             t.capture.name: small for t in tasks if (small := outcomes[t].thumbnail) is not None

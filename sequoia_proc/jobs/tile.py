@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from functools import cache
@@ -16,9 +16,9 @@ from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.io.decoding import Decoding
 from sequoia_proc.io.files import SIMULATED_SUFFIX
 from sequoia_proc.io.outlines import read_boundaries
-from sequoia_proc.io.raster import Raster, Window
+from sequoia_proc.io.raster import LIMITS, Raster, Window
 from sequoia_proc.io.writing import write_raster
-from sequoia_proc.mapping.footprints import footprints
+from sequoia_proc.mapping.footprints import Footprint, footprints, placements_in
 from sequoia_proc.mapping.masks import Masks, parse_polygon, within_boundary, within_polygon
 from sequoia_proc.patches import store
 from sequoia_proc.patches.tiling import Keep, Patches, Tiling, cut
@@ -27,7 +27,7 @@ from sequoia_proc.runs.fingerprints import stamps_under, step_key
 from sequoia_proc.runs.lineage import Lineage
 from sequoia_proc.runs.output import open_output
 from sequoia_proc.runs.records import Record, command_line
-from sequoia_proc.sources.finding import find_sources
+from sequoia_proc.sources.finding import Source, find_sources
 from sequoia_proc.sources.opening import Opened, notes_on, open_all
 from sequoia_proc.sources.selection import flown_near, sampled, without
 
@@ -119,19 +119,25 @@ def tile(
     with open_output(folder, store.PRODUCT, details, command=command, force=force) as out:
         origins = lineage.origins(found.files, out.earlier_steps, whole=source.is_dir())
         contents = [(origin.folder, origin.digests) for origin in origins]
-        key = step_key(tiling, settings, contents, stamps_under(mask, boundary))
-        if step := out.finished(key, origins):
+
+        def key() -> str:  # a boundary lies on frames as their flight was last mapped
+            placed = [placements_in(origin.folder) for origin in origins] if boundary else []
+            return step_key(tiling, settings, contents, stamps_under(mask, boundary), placed)
+
+        if step := out.finished(key(), origins):
             made = step.result
         else:
             opened, faults = open_all(found.sources, Decoding.of(scale, offset, nodata, bands))
             opened = flown_near(opened, flown_at, source)
             chosen = sampled(without(opened, exclude, source), sample, seed)
+            grounds = footprints(opened, workers) if boundary else {}
+            chosen = [_with_alignment(image, grounds.get(image.source)) for image in chosen]
             made = {"bands": _common_bands(chosen), "rasters": len(chosen), "notes": _notes(chosen)}
             out.prepare((), origins, _size(chosen, tiling, files), "Give a larger --stride")
             names = [store.PIXELS_NAME, store.TABLE_NAME]
             names += [n for image in chosen for n in _file_names(image, tiling)] if files else []
             out.prepare(names, origins)
-            parts = _parts(chosen, tiling, _keeper(opened, mask, polygon, boundary), faults)
+            parts = _parts(chosen, tiling, _keeper(grounds, mask, polygon, boundary), faults)
             cuts = run_batch(
                 lambda part: cut(part[0].layer, tiling, *part[1:]),
                 parts,
@@ -145,7 +151,7 @@ def tile(
             made["left_out"] = [*dict.fromkeys(faults)]
             if not made["kept"]:
                 raise InputError(_why_none(source, made))
-            out.add("" if faults else key, names, made, origins)  # what failed gets another try
+            out.add("" if faults else key(), names, made, origins)  # what failed gets another try
         out.commit({"bands": made["bands"], "settings": settings})
     counts = (made[name] for name in ("rasters", "kept", "with_gaps", "outside"))
     rasters, kept, with_gaps, outside = counts
@@ -159,7 +165,16 @@ def tile(
 def _notes(images: list[Opened]) -> list[str]:
     first = images[0]
     unnamed = f"{first.source.path} does not say what it holds. --bands names its band(s)."
-    return notes_on(images) + [unnamed] * (first.layer.bands[0] == "band1")
+    limits = {word for i in images for word in i.layer.provenance.limits(i.layer.bands[0])}
+    notes = [meaning for word, meaning in LIMITS.items() if word in limits - {"simulated"}]
+    return notes_on(images) + notes + [unnamed] * (first.layer.bands[0] == "band1")
+
+
+def _with_alignment(image: Opened, ground: Footprint | str | None) -> Opened:
+    if not isinstance(ground, Footprint):
+        return image
+    known = replace(image.layer.provenance, alignment=ground.alignment)
+    return replace(image, layer=replace(image.layer, provenance=known))
 
 
 def _size(images: list[Opened], tiling: Tiling, files: bool) -> int:
@@ -199,12 +214,14 @@ def _why_none(source: Path, made: Record) -> str:
 
 
 def _keeper(
-    images: list[Opened], mask: PathLike | None, polygon: str | None, boundary: PathLike | None
+    grounds: Mapping[Source, Footprint | str],
+    mask: PathLike | None,
+    polygon: str | None,
+    boundary: PathLike | None,
 ) -> Callable[[Opened], Keep | None]:
     masks = Masks.at(Path(mask)) if mask else None
     corners = parse_polygon(polygon) if polygon else None
     outline_in = cache(read_boundaries(Path(boundary)).in_crs) if boundary else None
-    grounds = footprints(images) if boundary else {}
 
     def keep_for(image: Opened) -> Keep | None:
         tests = [masks.keep(image.layer, image.capture)] if masks else []

@@ -1,122 +1,195 @@
-"""All poses together, by least squares on the tie points, with the tags as priors.
+"""Bundle adjustment: all poses, lenses and tie points together, with the tags as priors.
 
-A pose is east, north, height, yaw, pitch and roll. Four more unknowns are shared: the compass's
-error, and the level and slope of the ground against GPS altitude.
+Unknowns other than points come in blocks of six: a block for each pose, one for each lens, and a
+last one whose first two are the compass's error and the ground's level against GPS altitude.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.geometry.attitude import rays_to_ground
-from sequoia_proc.geometry.homography import transform_points
-from sequoia_proc.mapping.tagged_poses import GPS_M
-from sequoia_proc.mapping.ties import Ties
+from sequoia_proc.geometry.attitude import rotations
+from sequoia_proc.mapping.cameras import directions, distorted, undistorted
+from sequoia_proc.mapping.surface import solve_symmetric
 
-_ALTITUDE_M = 3.0
-_COMPASS, _TILT = np.radians(10), np.radians(10)
-_UNTAGGED = 1e3
-_SHARED = 4
+_USUAL_SLOPE = 0.05
+_FLAT_ABOVE_PX = 8.0
+_MOST_FINAL_STEPS = 6
 _NUDGE = 1e-6
-_SETTLED_PX = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Sightings:
+    """Each says that a `point` is seen in a `frame` along a ray. They are sorted by point."""
+
+    point: Array
+    frame: Array
+    rays: Array
+
+    def only(self, kept: Array) -> tuple[Sightings, Array]:
+        """These sightings, less points that are then seen once; and which points are left."""
+        kept = kept & (np.bincount(self.point, kept)[self.point] > 1)
+        points, numbers = np.unique(self.point[kept], return_inverse=True)
+        return Sightings(numbers, self.frame[kept], self.rays[kept]), points
+
+    def sums(self, values: Array) -> Array:
+        """Over the sightings of each point."""
+        return np.add.reduceat(values, np.flatnonzero(np.diff(self.point, prepend=-1)))
 
 
 @dataclass(frozen=True, eq=False)
 class Priors:
-    """`poses` is what the tags say, NaN where nothing. The compass's error is taken to be 0, give
-    or take `compass_error`, and all heights to be off by up to `level_error_m` together."""
+    """What the tags say: each pose and lens, give or take its `spreads`.
+
+    Frames with the same `lens_of` share a lens. `focal` turns each one's rays into pixels. Poses
+    that are `held` are known already, and so share neither the compass's error nor the altitude's.
+    """
 
     poses: Array
-    compass_error: float
-    level_error_m: float
+    pose_spreads: Array
+    lenses: Array
+    lens_spreads: Array
+    lens_of: Array
+    focal: Array
+    height_m: float
+    held: Array
 
 
-def misses(poses: Array, ties: Ties, focal: Array) -> Array:
-    """How far apart each tie's two rays land, east and north, in pixels on the ground."""
-    return _apart(_landings(poses, ties), ties, focal)
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    poses: Array
+    lenses: Array
+    points: Array
+    shared: Array
+
+    def errors_px(self, seen: Sightings, priors: Priors) -> Array:
+        """How far from each sighting its point is projected."""
+        lenses = self.lenses[priors.lens_of[seen.frame]]
+        apart = distorted(_rays(self, seen, priors)[0], lenses) - seen.rays
+        return np.asarray(np.hypot(*apart.T) * priors.focal[seen.frame])
 
 
-def _landings(poses: Array, ties: Ties) -> Array:
-    """(tie, frame, east and north and the camera's height)."""
-    frames = ties.frames
-    return np.dstack([transform_points(rays_to_ground(poses)[frames], ties.rays), poses[frames, 2]])
-
-
-def _apart(landings: Array, ties: Ties, focal: Array) -> Array:
-    # In metres, the smallest error would be that of a map shrunk to a point.
-    pixel_m = (landings[..., 2] / focal[ties.frames]).mean(1, keepdims=True)
-    return np.asarray((landings[:, 0, :2] - landings[:, 1, :2]) / pixel_m)
+def intersected(
+    bundle: Bundle, seen: Sightings, priors: Priors, flatness: float = 1e-5
+) -> tuple[Bundle, Array]:
+    """With the points where their rays meet, and how many times a ray's miss each one's height is
+    uncertain by. `flatness` pulls them to a height of 0, as much as one level ray would at 1."""
+    rays = undistorted(seen.rays, bundle.lenses[priors.lens_of[seen.frame]])
+    ways = directions(rays, rotations(bundle.poses[:, 3:])[seen.frame])
+    across = np.eye(3) - ways[:, :, None] * ways[:, None] / (ways**2).sum(1)[:, None, None]
+    inverse = np.linalg.inv(seen.sums(across) + np.diag([1e-9, 1e-9, flatness]))
+    points = inverse @ seen.sums(across @ bundle.poses[seen.frame, :3, None])
+    return replace(bundle, points=points[..., 0]), np.sqrt(inverse[:, 2, 2])
 
 
 def adjust(
-    start: Array, ties: Ties, priors: Priors, focal: Array, tolerances_px: tuple[float, ...]
-) -> Array:
-    """Gauss-Newton steps. Ties that miss by more than the step's tolerance count for little, and
-    the last tolerance holds until the poses have settled."""
-    unknowns = np.concatenate([start.ravel(), np.zeros(_SHARED)])
-    design, wanted, spreads = _prior_equations(start, priors)
-    is_angle = np.zeros(len(wanted), bool)
-    is_angle[3 : start.size : 6] = True
-    before = None
-    for step, tolerance in enumerate((*tolerances_px, *tolerances_px[-1:] * 6), 1):
-        poses = unknowns[:-_SHARED].reshape(-1, 6)
-        apart, slopes = _linearised(poses, ties, focal)
-        if step > len(tolerances_px) and np.abs(apart - before).sum() <= _SETTLED_PX * apart.size:
+    bundle: Bundle, seen: Sightings, priors: Priors, tolerances_px: Sequence[float]
+) -> Bundle:
+    """Gauss–Newton steps. Sightings that miss by more than the step's tolerance count for little,
+    and the last tolerance holds until the poses have settled."""
+    pixel_m = priors.height_m / np.median(priors.focal)
+    for step, tolerance in enumerate([*tolerances_px, *[tolerances_px[-1]] * _MOST_FINAL_STEPS], 1):
+        before, bundle = bundle, _stepped(bundle, seen, priors, tolerance)
+        moved_px = np.median(np.abs(bundle.points - before.points)[:, :2]) / pixel_m
+        if step >= len(tolerances_px) and moved_px < 0.1 * tolerance**2:
             break
-        before = apart
-        trust = np.repeat(1 / (1 + np.square(apart).sum(1) / tolerance**2), 2) / tolerance**2
-        off = design @ unknowns - wanted
-        off[is_angle] = (off[is_angle] + np.pi) % (2 * np.pi) - np.pi
-        belief = np.minimum(1, 2 * spreads / (np.abs(off) + 1e-12)) / spreads**2  # Huber's weights
-        system = sparse.vstack([slopes, design], format="csr")
-        weighted = system.T @ sparse.diags_array(np.concatenate([trust, belief]))
-        solver = splu(
-            (weighted @ system).tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}
-        )
-        change = solver.solve(weighted @ np.concatenate([apart.ravel(), off]))
-        # No step may take a camera into the ground or turn it to the sky.
-        limits = np.hstack(
-            [np.full((len(poses), 2), np.inf), poses[:, 2:3] / 3, np.full((len(poses), 3), 0.3)]
-        )
-        change[:-_SHARED] = change[:-_SHARED].clip(-limits.ravel(), limits.ravel())
-        unknowns = unknowns - change
-    return unknowns[:-_SHARED].reshape(-1, 6)
+    return bundle
 
 
-def _linearised(poses: Array, ties: Ties, focal: Array) -> tuple[Array, sparse.csr_array]:
-    """The misses, and their derivatives by the 12 numbers that each depends on."""
-    landings = _landings(poses, ties)
-    apart, slopes = _apart(landings, ties, focal), np.empty((len(landings), 2, 2, 6))
-    for number, nudge in enumerate(_NUDGE * np.eye(6)):
-        nudged = _landings(poses + nudge, ties)
-        for side, is_side in enumerate(np.eye(2, dtype=bool)[..., None]):
-            moved = _apart(np.where(is_side, nudged, landings), ties, focal)
-            slopes[:, :, side, number] = (moved - apart) / _NUDGE
-    columns = np.broadcast_to(6 * ties.frames[:, None, :, None] + np.arange(6), slopes.shape)
-    parts = slopes.ravel(), columns.ravel(), 12 * np.arange(apart.size + 1)
-    return apart, sparse.csr_array(parts, (apart.size, poses.size + _SHARED))
+def _rays(bundle: Bundle, seen: Sightings, priors: Priors) -> tuple[Array, Array, Array, Array]:
+    """Each sighting's ideal ray and depth, its camera's rotation, and the way to its point."""
+    turns = rotations(bundle.poses[:, 3:])[seen.frame]
+    ways = bundle.points[seen.point] - bundle.poses[seen.frame, :3]
+    local = np.einsum("nij,ni->nj", turns, ways)
+    depth = np.maximum(local[:, 2:], 0.02 * priors.height_m)
+    return (local[:, :2] / depth).clip(-3, 3), depth, turns, ways
 
 
-def _prior_equations(start: Array, priors: Priors) -> tuple[sparse.csr_array, Array, Array]:
-    """`design @ unknowns` should be `wanted`, give or take `spreads`."""
-    tagged = np.isfinite(priors.poses)
-    spreads = np.where(tagged, [GPS_M, GPS_M, _ALTITUDE_M, _COMPASS, _TILT, _TILT], _UNTAGGED)
-    shared = np.zeros((*start.shape, _SHARED))
-    shared[:, 3, 0] = shared[:, 2, 1] = 1
-    shared[:, 2, 2:] = start[:, :2]
-    design = sparse.block_array(
-        [
-            [sparse.eye_array(start.size), sparse.csr_array(shared.reshape(-1, _SHARED))],
-            [None, sparse.eye_array(_SHARED)],
-        ],
-        format="csr",
+def _linearised(bundle: Bundle, seen: Sightings, priors: Priors) -> tuple[Array, Array, Array]:
+    """The misses in rays, and their derivatives by the point, and by the pose and the lens."""
+    rays, depth, turns, ways = _rays(bundle, seen, priors)
+    lenses = bundle.lenses[priors.lens_of[seen.frame]]
+    bent = distorted(rays, lenses)
+    by_ray = np.stack([distorted(rays + nudge, lenses) - bent for nudge in _NUDGE * np.eye(2)], -1)
+    by_point = by_ray @ (turns.mT[:, :2] - rays[..., None] * turns.mT[:, 2:])
+    by_point /= _NUDGE * depth[..., None]
+    yaw = bundle.poses[:, 3]
+    pitch_axis = np.column_stack([np.cos(yaw), -np.sin(yaw), 0 * yaw])[seen.frame]
+    swung = [np.cross(ways, axis) for axis in ((0, 0, -1), pitch_axis, -turns[..., 1])]
+    blocks = np.zeros((len(rays), 2, 2, 6))
+    blocks[:, 0, :, :3], blocks[:, 0, :, 3:] = -by_point, by_point @ np.stack(swung, -1)
+    powers = np.vander((rays**2).sum(1), 4, increasing=True)
+    blocks[:, 1, :, :4], blocks[:, 1, :, 4:] = rays[..., None] * powers[:, None], np.eye(2)
+    return bent - seen.rays, by_point, blocks
+
+
+def _stepped(bundle: Bundle, seen: Sightings, priors: Priors, tolerance: float) -> Bundle:
+    """One step, with the points eliminated by the Schur complement."""
+    misses, by_point, blocks = _linearised(bundle, seen, priors)
+    root_trust = 1 / np.sqrt((tolerance / priors.focal[seen.frame]) ** 2 + (misses**2).sum(1))
+    misses *= root_trust[:, None]
+    by_point *= root_trust[:, None, None]
+    blocks *= root_trust[:, None, None, None]
+    flatness = 1 / _height_spread(bundle, priors, tolerance) ** 2
+    of_points = seen.sums(by_point.mT @ by_point) + np.diag([1e-9, 1e-9, flatness])
+    whitening = np.linalg.cholesky(np.linalg.inv(of_points))
+    pull = seen.sums(by_point.mT @ misses[..., None])
+    pull[:, 2, 0] += flatness * bundle.points[:, 2]
+    pull = (whitening.mT @ pull).ravel()
+    count, frames, rows = len(misses), len(bundle.poses), np.arange(len(misses) + 1)
+    columns = np.column_stack([seen.frame, frames + priors.lens_of[seen.frame]]).ravel()
+    width = 6 * (frames + len(bundle.lenses) + 1)
+    cameras = sparse.bsr_array((blocks.reshape(-1, 2, 6), columns, 2 * rows), (2 * count, width))
+    points = sparse.bsr_array((by_point @ whitening[seen.point], seen.point, rows))
+    transposed = cameras.T
+    coupling = transposed @ points
+    prior_matrix, prior_pull = _prior_equations(bundle, priors)
+    change = solve_symmetric(
+        (transposed @ cameras - coupling @ coupling.T).tocsr() + prior_matrix,
+        transposed @ misses.ravel() - coupling @ pull + prior_pull,
     )
-    wanted = np.append(np.where(tagged, priors.poses, start), np.zeros(_SHARED))
-    return (
-        design,
-        wanted,
-        np.append(spreads, [priors.compass_error, priors.level_error_m, 0.05, 0.05]),
+    moves = (whitening @ (pull - change @ coupling).reshape(-1, 3, 1))[..., 0]
+    of_poses, of_lenses, shared = np.split(change.reshape(-1, 6), [frames, -1])
+    # No step may take a camera into the ground, or turn it to the sky.
+    reach = priors.height_m / 3
+    limits = np.array([np.inf, np.inf, reach, 0.3, 0.3, 0.3])
+    return Bundle(
+        bundle.poses - of_poses.clip(-limits, limits),
+        bundle.lenses - of_lenses,
+        bundle.points - moves / np.maximum(np.abs(moves[:, 2:]) / reach, 1),
+        bundle.shared - shared,
     )
+
+
+def _height_spread(bundle: Bundle, priors: Priors, tolerance: float) -> float:
+    """How far from level ground a point is expected.
+
+    While the poses are far off, the ground is held nearly flat. After that, all points together
+    only say that fields seldom slope much, which settles the roll about a single line.
+    """
+    if tolerance >= _FLAT_ABOVE_PX:
+        return 0.1 * priors.height_m
+    scatter = np.sqrt(len(bundle.points)) * bundle.points[:, :2].std(0).min()
+    return float(max(_USUAL_SLOPE * scatter, 0.1 * priors.height_m))
+
+
+def _prior_equations(bundle: Bundle, priors: Priors) -> tuple[Any, Array]:
+    """Their share of the normal equations, with Huber's weights against wrong tags."""
+    unknowns = np.concatenate([bundle.poses, bundle.lenses, bundle.shared]).ravel()
+    wanted = np.concatenate([priors.poses, priors.lenses, np.zeros((1, 6))]).ravel()
+    shared_spreads = [[np.radians(20), 0.2 * priors.height_m, 1, 1, 1, 1]]
+    spreads = np.concatenate([priors.pose_spreads, priors.lens_spreads, shared_spreads]).ravel()
+    starts, size = 6 * np.flatnonzero(~priors.held), len(unknowns)
+    places = np.append(starts + 3, starts + 2), np.repeat([size - 6, size - 5], len(starts))
+    design = sparse.eye_array(size) + sparse.csr_array(
+        (np.ones(2 * len(starts)), places), (size,) * 2
+    )
+    off = design @ unknowns - wanted
+    yaws = slice(3, bundle.poses.size, 6)
+    off[yaws] = (off[yaws] + np.pi) % (2 * np.pi) - np.pi
+    weighted = design.T.multiply(np.minimum(1, 2 * spreads / (np.abs(off) + 1e-12)) / spreads**2)
+    return weighted @ design, weighted @ off

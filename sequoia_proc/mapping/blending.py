@@ -1,172 +1,146 @@
 """Placed frames as one map, a window at a time.
 
-Each pixel is the value that the frame nearest to overhead measured there. Only within a narrow
-seam is it a weighted mean of frames, and no frame's level is ever adjusted.
+A pixel's fine detail comes from the frame that saw it most nearly from overhead. With a levelling,
+its level is then brought to that of all the frames that saw it.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import cv2
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.errors import InputError
-from sequoia_proc.geometry.homography import transform_points
-from sequoia_proc.io.raster import Georeference, Layer, Provenance, Shape, Window
-from sequoia_proc.io.reading import MAX_PIXELS, MAX_SIDE
-from sequoia_proc.mapping.placement import Placed, Placement
+from sequoia_proc.indices import INDICES
+from sequoia_proc.io.crs import reprojected
+from sequoia_proc.io.raster import (
+    RGB,
+    Georeference,
+    Layer,
+    Provenance,
+    Shape,
+    Window,
+    size_of,
+    windows,
+)
+from sequoia_proc.io.reducing import power_of_two, sampled
+from sequoia_proc.mapping.grids import covering, enlarged, nodes_of
+from sequoia_proc.mapping.levelling import Levelling, corrected, is_light
+from sequoia_proc.mapping.placement import Placed
+from sequoia_proc.mapping.views import View, thumbnail_factor
 
-_NODE_STEP = 8  # weights are smooth, so they are worked out at every eighth pixel
 _SEAM = 0.025  # in the tangent of the angle from overhead
-_EDGE_SHARE = 0.03
-_UNMATCHED_COST = 10.0  # such frames only fill what no matched one shows
+_WINDOW_NODES, _WINDOW_PX = 128, 1024
 
 
 @dataclass(frozen=True, eq=False)
-class _View:
-    """`to_frame` takes the map's pixels to the frame's. `camera` is in the map's pixels."""
+class Mosaic:
+    frames: Sequence[Placed]
+    grid: Georeference
+    shape: Shape
+    levelling: Levelling | None = None
 
-    layer: Layer
-    to_frame: Array
-    camera: Array
-    handicap: float
-    shrink: float
-
-    def cost(self, nodes: Array) -> Array:
-        """How far from overhead it sees each node; more at its edges, and infinite outside."""
-        size = np.array(self.layer.shape[::-1])
-        inside = (size / 2 - np.abs(transform_points(self.to_frame, nodes) + 0.5 - size / 2)).min(
-            -1
-        )
-        slant = np.hypot(*np.moveaxis(nodes - self.camera[:2], -1, 0)) / self.camera[2]
-        edge = np.maximum(1 - inside / (_EDGE_SHARE * size.min()), 0)
-        reach = _NODE_STEP * self.shrink
-        cost = slant + 0.3 * np.minimum(edge, 2) + self.handicap
-        return np.asarray(np.where(inside > -reach, cost, np.inf))
-
-    def seen(self, top: int, left: int, shape: Shape) -> Array | None:
-        """Its pixels on a part of the map."""
-        rows, columns = shape
-        matrix = self.to_frame @ _moved(left, top)
-        corners = transform_points(
-            matrix, np.array([(0, 0), (columns, 0), (0, rows), (columns, rows)])
-        )
-        margin = 2 * math.ceil(self.shrink)
-        start = np.maximum(corners.min(0).astype(int) - margin, 0)
-        stop = np.minimum(corners.max(0).astype(int) + margin, self.layer.shape[::-1])
-        if (stop - start < 1).any():
-            return None
-        planes = list(self.layer.read((slice(start[1], stop[1]), slice(start[0], stop[0]))))
-        matrix = _moved(*-start) @ matrix
-        if self.shrink > 1.5:  # a coarse pixel is the mean of its ground, not a sample of it
-            size = np.ceil((stop - start) / self.shrink).astype(int)
-            planes = [area_mean(plane, (size[1], size[0])) for plane in planes]
-            scale = np.diag([*size / (stop - start), 1])
-            matrix = _moved(-0.5, -0.5) @ scale @ _moved(0.5, 0.5) @ matrix
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return np.array(
-            [
-                cv2.warpPerspective(p, matrix, (columns, rows), flags=flags, borderValue=(np.nan,))
-                for p in planes
-            ]
+    @classmethod
+    def on_grid(
+        cls,
+        frames: Sequence[Placed],
+        crs: str,
+        pixel_m: float,
+        corner: tuple[float, float] = (0, 0),
+    ) -> Mosaic:
+        outlines = np.concatenate([frame.outline for frame in frames])
+        return cls(
+            frames,
+            *covering(reprojected(outlines, frames[0].ground.crs, crs), crs, pixel_m, corner),
         )
 
+    def layer(self, provenance: Provenance) -> Layer:
+        bands = self.frames[0].image.layer.bands
+        return Layer(self.shape, bands, self.read, provenance, self.grid, striped=False)
 
-def area_mean(plane: Array, shape: Shape) -> Array:
-    """A smaller plane, in which each pixel is the mean of the valid ones that it covers."""
-    gaps = np.isnan(plane)
-    if not gaps.any():
-        return cv2.resize(plane, shape[::-1], interpolation=cv2.INTER_AREA)
-    total, share = (
-        area_mean(part, shape) for part in (np.nan_to_num(plane), (~gaps).astype(np.float32))
-    )
-    return np.asarray(total / np.where(share > 0.25, share, np.nan))
+    @property
+    def windows(self) -> list[Window]:
+        """Of a size that suits `read`."""
+        return windows(self.shape, (min(_WINDOW_PX, _WINDOW_NODES * self._step),) * 2)
 
+    @cached_property
+    def _step(self) -> int:
+        """Geometry, weights and levels are smooth, so they are worked out at nodes this far
+        apart."""
+        sizes = [thumbnail_factor(frame.image.layer) / self._shrink(frame) for frame in self.frames]
+        return min(power_of_two(float(np.median(sizes))), 32)
 
-def _moved(x: float, y: float) -> Array:
-    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], float)
+    @cached_property
+    def _outlines(self) -> Array:
+        outlines = np.array([frame.outline for frame in self.frames])
+        return self.grid.pixels_at(reprojected(outlines, self.frames[0].ground.crs, self.grid.crs))
 
+    def _shrink(self, frame: Placed) -> float:
+        return self.grid.transform[0] / frame.pixel_m
 
-def blended(placement: Placement, pixel_m: float, provenance: Provenance) -> Layer:
-    """The map, north up, with its edges on whole multiples of the pixel size."""
-    corners = np.array([frame.corners for frame in placement.frames]) / pixel_m
-    (west, south), (east, north) = np.floor(corners.min((0, 1))), np.ceil(corners.max((0, 1)))
-    shape = int(north - south), int(east - west)
-    if max(shape) > MAX_SIDE or math.prod(shape) > MAX_PIXELS:
-        raise InputError(
-            f"The map of {provenance.flight} would be {shape[1]:,} × {shape[0]:,} px. Give a "
-            f"--resolution coarser than {pixel_m:g} m."
+    def read(self, window: Window) -> Array:
+        step, ground, layer = self._step, self.frames[0].ground, self.frames[0].image.layer
+        nodes, (rows, columns) = nodes_of(window, step), size_of(window)
+        near = (self._outlines.max(1) > nodes[0, 0]) & (self._outlines.min(1) < nodes[-1, -1])
+        points = ground.under(reprojected(self.grid.centres(nodes), self.grid.crs, ground.crs))
+        points = points.astype(np.float32)
+        views = {n: View.of(self.frames[n], points) for n in np.flatnonzero(near.all(1)).tolist()}
+        views = {number: view for number, view in views.items() if view.margin.max() > 0}
+        if not views:
+            return np.full((len(layer.bands), rows, columns), np.nan, np.float32)
+        corrections = self.levelling.corrections(views) if self.levelling else {}
+        costs = np.array(
+            [view.cost(2 * step * self._shrink(view.frame)) for view in views.values()]
         )
-    transform = (pixel_m, 0, west * pixel_m, 0, -pixel_m, north * pixel_m)
-    place = Georeference(placement.crs, tuple(map(float, transform)), pixel_m)
-    to_map = place.moved(0.5, 0.5).matrix
-    views = [_view(frame, to_map) for frame in placement.frames]
-    on_map = (corners - (west, north)) * (1, -1)
-    starts, stops = on_map.min(1), on_map.max(1)
-    bands = views[0].layer.bands
+        weights = np.zeros(np.subtract(nodes.shape[:2], 2) * step, np.float32)
+        total = np.zeros((len(layer.bands), *weights.shape), np.float32)
+        # Where the best frames have no data, as in a glint, the next best get their turn.
+        while np.isfinite(best := costs.min(0)).any():
+            shares = (1 - (costs - np.nan_to_num(best, posinf=0)) / _SEAM).clip(0)
+            unfilled = weights == 0
+            for share, (number, view) in zip(shares, views.items(), strict=True):
+                if share[1:-1, 1:-1].any():
+                    self._add(view, share, corrections.get(number), unfilled, total, weights)
+            gaps = cv2.resize(
+                (weights == 0).astype("f4"), None, None, 1 / step, 1 / step, cv2.INTER_AREA
+            )
+            np.copyto(costs, np.inf, where=(shares > 0) | (np.pad(gaps, 1, "edge") == 0))
+        weights[weights == 0] = np.nan
+        pixels: Array = total[:, :rows, :columns] / weights[:rows, :columns]
+        return pixels.clip(*_bounds(layer), out=pixels) if self.levelling else pixels
 
-    def read(window: Window) -> Array:
-        rows, columns = window
-        near = (stops > (columns.start, rows.start)) & (starts < (columns.stop, rows.stop))
-        return _blend([views[i] for i in np.flatnonzero(near.all(1)).tolist()], window, len(bands))
-
-    return Layer(shape, bands, read, provenance, place, striped=False)
-
-
-def _view(frame: Placed, to_map: Array) -> _View:
-    pixel_m = to_map[0, 0]
-    camera = np.append(
-        transform_points(np.linalg.inv(to_map), frame.camera[:2]), frame.camera[2] / pixel_m
-    )
-    handicap = 0.0 if frame.matched else _UNMATCHED_COST
-    to_frame = np.linalg.solve(frame.to_map, to_map)
-    return _View(frame.image.layer, to_frame, camera, handicap, pixel_m / frame.pixel_m)
-
-
-def _blend(views: Sequence[_View], window: Window, bands: int) -> Array:
-    (top, left), (rows, columns) = (p.start for p in window), (p.stop - p.start for p in window)
-    y, x = (
-        (np.arange(-(-size // _NODE_STEP)) + 0.5) * _NODE_STEP - 0.5 + start
-        for start, size in ((top, rows), (left, columns))
-    )
-    nodes = np.stack(np.meshgrid(x, y), -1)
-    total = np.zeros((bands, len(y) * _NODE_STEP, len(x) * _NODE_STEP), np.float32)
-    weights = np.zeros(total.shape[1:], np.float32)
-    costs = np.array([view.cost(nodes) for view in views]).reshape(-1, len(y), len(x))
-    # Where the best frames have no data, as in a glint, the next best get their turn.
-    while np.isfinite(best := costs.min(0, initial=np.inf)).any():
-        shares = np.maximum(
-            1 - (costs - np.nan_to_num(best)) / _SEAM,
-            0,
-            dtype=np.float32,
-            where=np.isfinite(costs),
-            out=np.zeros(costs.shape, np.float32),
-        )
-        unfilled = weights == 0
-        for number in np.flatnonzero(shares.any((1, 2))).tolist():
-            _add(views[number], shares[number], (top, left), unfilled, total, weights)
-        lacking = cv2.resize(
-            (weights == 0).astype(np.float32), best.shape[::-1], interpolation=cv2.INTER_AREA
-        )
-        costs[(shares > 0) | (lacking == 0)] = np.inf
-    with np.errstate(invalid="ignore"):
-        return np.asarray(total[:, :rows, :columns] / weights[:rows, :columns])
-
-
-def _add(
-    view: _View, share: Array, corner: tuple[int, int], wanted: Array, total: Array, weights: Array
-) -> None:
-    grown = cv2.dilate((share > 0).astype(np.uint8), np.ones((3, 3), np.uint8))
-    x, y, width, height = cv2.boundingRect(grown)
-    weight = cv2.resize(share[y : y + height, x : x + width], None, fx=_NODE_STEP, fy=_NODE_STEP)
-    top, left, (rows, columns) = y * _NODE_STEP, x * _NODE_STEP, weight.shape
-    pixels = view.seen(corner[0] + top, corner[1] + left, (rows, columns))
-    if pixels is not None:
-        part = slice(top, top + rows), slice(left, left + columns)
-        weight *= wanted[part] & np.isfinite(pixels).all(0)
-        for plane, band_total in zip(pixels, total, strict=True):
-            cv2.patchNaNs(plane, 0)
-            band_total[part] += plane * weight
+    def _add(
+        self,
+        view: View,
+        share: Array,
+        correction: Array | None,
+        wanted: Array,
+        total: Array,
+        weights: Array,
+    ) -> None:
+        step, layer = self._step, view.frame.image.layer
+        reached = cv2.dilate((share > 0).view(np.uint8), np.ones((3, 3), np.uint8))[1:-1, 1:-1]
+        left, top, width, height = cv2.boundingRect(reached)
+        nodes = np.s_[top : top + height + 2, left : left + width + 2]
+        part = np.s_[top * step : (top + height) * step, left * step : (left + width) * step]
+        weight, x, y = (enlarged(plane[nodes], step) for plane in (share, view.x, view.y))
+        pixels = sampled(layer, x, y, max(1, round(self._shrink(view.frame))))
+        weight = weight * (wanted[part] & np.isfinite(pixels).all(0))
+        for number, (band, plane) in enumerate(zip(layer.bands, pixels, strict=True)):
+            if correction is not None:
+                plane = corrected(
+                    band, plane, correction[number][nodes], partial(enlarged, step=step)
+                )
+            total[number][part] += cv2.patchNaNs(plane, 0) * weight
         weights[part] += weight
+
+
+def _bounds(layer: Layer) -> tuple[float, float]:
+    """What the values can be, which levelling must not take them beyond."""
+    if layer.bands[0] in INDICES and not layer.provenance.altered:
+        return INDICES[layer.bands[0]].bounds
+    is_share = layer.bands == RGB or (
+        layer.provenance.scale == "reflectance" and is_light(layer.bands[0])
+    )
+    return (0, 1) if is_share and not layer.provenance.altered else (-np.inf, np.inf)

@@ -11,7 +11,6 @@ import numpy as np
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import FrameError, InputError
-from sequoia_proc.geometry.homography import transform_points
 from sequoia_proc.io.decoding import Decoding
 from sequoia_proc.io.files import PHOTO_SUFFIXES, TIFF_SUFFIXES, visible_files
 from sequoia_proc.io.gdal import open_dataset, placeless_allowed
@@ -53,12 +52,12 @@ def within_boundary(shapes: Array, footprint: Footprint) -> Keep:
     def keep(window: Window) -> Array:
         rows, columns = window
         box = shapely.box(columns.start - 1, rows.start - 1, columns.stop, rows.stop)
-        ground = shapely.transform(box, lambda pixels: transform_points(footprint.to_map, pixels))
+        step = box.length / 64  # over terrain, a straight line in one is bent in the other
+        ground = shapely.make_valid(shapely.transform(box.segmentize(step), footprint.to_map))
         # Cut first: far parts of an outline can lie beyond a tilted frame's horizon.
         near = shapely.intersection(shapes[shapely.intersects(shapes, ground)], ground)
-        seen = shapely.transform(
-            near, lambda xy: transform_points(np.linalg.inv(footprint.to_map), xy) + 0.5
-        )
+        near = shapely.segmentize(near, ground.length / 64)
+        seen = shapely.transform(near, lambda xy: footprint.to_pixels(xy) + 0.5)
         return inside_shapes(seen[shapely.area(seen) > 0], _PIXELS, window)
 
     return keep

@@ -14,8 +14,11 @@ _CELL_HEIGHTS = 2.0  # wider than any gap between the lines of one survey
 _LEAST_FRAMES = 3  # fewer are false fixes, or single photos
 
 
-def by_field(frames: Sequence[Opened]) -> list[list[Opened]]:
-    """Groups with no frame near another's, in the order flown. Strays go with the largest."""
+def by_field(frames: Sequence[Opened]) -> dict[str, list[Opened]]:
+    """Groups with no frame near another's, in the order flown. Strays go with the largest.
+
+    Each is under what to add to the flight's name: nothing, `-field2` and so on.
+    """
     ordered = sorted(frames, key=lambda frame: frame.layer.provenance.time or "")
     known = [frame.layer.provenance for frame in ordered]
     tags = np.array(
@@ -23,7 +26,7 @@ def by_field(frames: Sequence[Opened]) -> list[list[Opened]]:
     )
     placed = np.isfinite(tags).all(1)
     if not placed.any():
-        return [ordered]
+        return {"": ordered}
     origin = np.median(tags[placed], 0)
     metres = local_metres(tags[placed, :2], origin[:2])
     cell_m = max(_LEAST_CELL_M, _CELL_HEIGHTS * origin[2])
@@ -34,7 +37,9 @@ def by_field(frames: Sequence[Opened]) -> list[list[Opened]]:
     field[placed] = connected_components(touching, directed=False)[1][cell_of]
     sizes = np.bincount(field[placed])
     field[~placed | (sizes[field] < _LEAST_FRAMES)] = sizes.argmax()
-    return [
-        [ordered[index] for index in np.flatnonzero(field == number).tolist()]
-        for number in dict.fromkeys(field.tolist())
-    ]
+    return {
+        f"-field{count}" * (count > 1): [
+            ordered[i] for i in np.flatnonzero(field == number).tolist()
+        ]
+        for count, number in enumerate(dict.fromkeys(field.tolist()), 1)
+    }

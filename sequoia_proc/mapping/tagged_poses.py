@@ -1,4 +1,4 @@
-"""What a finished frame's tags say about where it was taken, in the metres of a map."""
+"""What the tags of finished frames or photos say about where they were taken, in map metres."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +8,13 @@ from scipy.spatial import KDTree
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.flight.fixes import unreachable_fixes
-from sequoia_proc.io.crs import WGS84, local_metres, reprojected, utm_zone
+from sequoia_proc.io.crs import WGS84, convergence_deg, local_metres, reprojected, utm_zone
 from sequoia_proc.io.raster import Layer
+from sequoia_proc.mapping.cameras import Pinhole
 
-GPS_M = 2.0  # the error expected of a fix
+GPS_M, ALTITUDE_M = 2.0, 3.0  # the errors expected of an ordinary fix
+_RTK_BELOW_M = 0.25  # ordinary receivers claim half a metre, and are off by more
+_ANTENNA_M = 0.03  # between the antenna's place and moment, and the camera's
 _FAR_M = 3000.0
 
 
@@ -19,23 +22,23 @@ _FAR_M = 3000.0
 class TaggedPoses:
     """A row for each frame, with NaN for what is not tagged.
 
-    `places` is east and north of `origin` in `crs`, and GPS altitude. `attitudes` is yaw, pitch
-    and roll in radians. `lenses` turns pixels into rays. A frame that has no believed fix is not
-    `fixed`, and its place is only a start, between those of the frames before and after it.
+    `places` is east and north of `origin` in `crs`, and GPS altitude, give or take `accuracies`.
+    `attitudes` is yaw from the grid's north, pitch and roll, in radians. A frame that has no
+    believed fix is not `fixed`, and its place is only a start, between those before and after it.
     """
 
     crs: str
     origin: Array
     places: Array
+    accuracies: Array
     attitudes: Array
     heights: Array
-    lenses: Array
-    sizes: Array
+    pinholes: Sequence[Pinhole]
     fixed: Array
 
     @classmethod
     def of(cls, frames: Sequence[Layer]) -> TaggedPoses:
-        """Every frame must have a lens, and some a position."""
+        """Some of the frames must have a position."""
 
         def tagged(*names: str) -> Array:
             return np.array([[getattr(f.provenance, n) for n in names] for f in frames], float)
@@ -49,22 +52,19 @@ class TaggedPoses:
         crs = utm_zone(*middle)
         metres = reprojected(np.where(fixed[:, None], degrees, middle), WGS84, crs)
         origin = np.median(metres[fixed], 0)
-        focal, column, row, height, really = tagged(
-            "focal_px", "axis_col", "axis_row", "height_m", "simulated_from_m"
-        ).T
-        # A simulated frame has the pixels of a greater height, but the perspective of its own.
-        focal = np.where(really > 0, focal * really / height, focal)
-        lenses = np.tile(np.eye(3), (len(frames), 1, 1))
-        lenses[:, 0, 0] = lenses[:, 1, 1] = 1 / focal
-        lenses[:, 0, 2], lenses[:, 1, 2] = -column / focal, -row / focal
+        stated = tagged("gps_accuracy_m", "gps_accuracy_m", "gps_altitude_accuracy_m")
+        usual = np.fmax(stated, (GPS_M, GPS_M, ALTITUDE_M))
+        is_rtk = (stated[:, :1] < _RTK_BELOW_M) & np.isfinite(stated)
+        attitudes = tagged("yaw_deg", "pitch_deg", "roll_deg")
+        height, really = tagged("height_m", "simulated_from_m").T
         poses = cls(
             crs,
             origin,
             np.hstack([metres - origin, tagged("gps_altitude_m")]),
-            np.radians(tagged("yaw_deg", "pitch_deg", "roll_deg")),
+            np.where(is_rtk, np.hypot(stated, _ANTENNA_M), usual),
+            np.radians(attitudes - (convergence_deg(crs, *middle), 0, 0)),
             np.where(really > 0, really, height),
-            lenses,
-            np.array([frame.shape[::-1] for frame in frames], float),
+            [*map(Pinhole.of, frames)],
             fixed,
         )
         return poses.without_fixes(~fixed)
@@ -76,10 +76,6 @@ class TaggedPoses:
 
     def __len__(self) -> int:
         return len(self.places)
-
-    @property
-    def focal(self) -> Array:
-        return np.asarray(1 / self.lenses[:, 0, 0])
 
 
 def _believable(seconds: Array, metres: Array) -> Array:

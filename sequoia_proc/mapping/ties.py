@@ -2,20 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import batched, chain
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.geometry.features import Features, tie_points, travel_over_height
 from sequoia_proc.geometry.homography import transform_points
+from sequoia_proc.mapping.adjustment import Sightings
 from sequoia_proc.mapping.tagged_poses import GPS_M, TaggedPoses
-from sequoia_proc.runs.batch import run_all
+from sequoia_proc.runs.batch import run_whole
 
 _SECTORS = 6
 _CONSIDERED = 60
-_TIES_PER_PAIR = 30
-_TOLERANCE = 0.01  # of the focal length: wide, so that uneven ground shows in the errors
+_TIES_PER_PAIR = 250
+_TOLERANCE, _PARALLAX = 0.01, 0.05  # off a plane, in focal lengths
 _MOST_STRETCH = 1.8
 
 
@@ -41,11 +45,22 @@ class Ties:
         pair = (np.cumsum(kept) - 1)[self.pair[is_kept]]
         return Ties(self.pairs[kept], pair, self.rays[is_kept], self.travel[kept])
 
-    def median_by_pair(self, values: Array) -> Array:
-        counts = np.bincount(self.pair, minlength=len(self.pairs))
-        return np.asarray(
-            values[np.lexsort((values, self.pair))][np.cumsum(counts) - (counts + 1) // 2]
+    def tracks(self) -> tuple[Sightings, Array]:
+        """Ties that share a feature joined into one point; and the point of each tie, or -1."""
+        frames, rays = self.frames.ravel(), self.rays.reshape(-1, 2)
+        x, y = (rays * 2**14 + 2**18).astype(np.int64).T
+        _, first, feature = np.unique(frames << 40 | x << 20 | y, True, True)
+        links = sparse.coo_array(
+            (np.ones(len(self.pair)), feature.reshape(-1, 2).T), (len(first),) * 2
         )
+        point = connected_components(links, directed=False)[1]
+        order = np.lexsort((frames[first], point))
+        seen = Sightings(point[order], frames[first][order], rays[first][order])
+        twice = seen.point[1:][(np.diff(seen.point) == 0) & (np.diff(seen.frame) == 0)]
+        seen, kept = seen.only(~np.isin(seen.point, twice))  # one frame cannot see a point twice
+        numbers = np.full(len(first), -1)
+        numbers[kept] = np.arange(len(kept))
+        return seen, numbers[point[feature[::2]]]
 
 
 def neighbours(tagged: TaggedPoses) -> Array:
@@ -55,7 +70,8 @@ def neighbours(tagged: TaggedPoses) -> Array:
     """
     count, places = len(tagged), tagged.places[:, :2]
     distance, other = KDTree(places).query(places, np.arange(1, min(_CONSIDERED, count) + 1))
-    reach = np.nan_to_num(tagged.heights * tagged.sizes.max(1) / tagged.focal, nan=np.inf)
+    widths = [max(pinhole.size) / pinhole.focal for pinhole in tagged.pinholes]
+    reach = np.nan_to_num(tagged.heights * widths, nan=np.inf)
     east, north = np.moveaxis(places[other] - places[:, None], -1, 0)
     sector = (np.arctan2(east, north) / (2 * np.pi) * _SECTORS).astype(float) // 1 % _SECTORS
     numbers = np.arange(count)
@@ -69,23 +85,20 @@ def neighbours(tagged: TaggedPoses) -> Array:
     return np.unique(np.sort(np.concatenate(pairs), 1), axis=0)
 
 
-def find_ties(tagged: TaggedPoses, features: Sequence[Features], workers: int | None) -> Ties:
-    def match(pair: Array) -> tuple[Array, float] | None:
-        first, second = pair
-        found = tie_points(features[first], features[second], _TOLERANCE * tagged.focal[second])
-        if found is None or not _is_plausible(found[2], found[0].mean(0)):
-            return None
-        # Over water, dust on the lens matches itself, though the drone has moved on.
-        flown = np.hypot(*(tagged.places[first, :2] - tagged.places[second, :2]))
-        if flown > 2 * GPS_M and np.median(np.abs(found[0] - found[1])) < 1:
-            return None
-        some = np.unique(np.linspace(0, len(found[0]) - 1, _TIES_PER_PAIR).astype(int))
-        between_rays = tagged.lenses[second] @ found[2] @ np.linalg.inv(tagged.lenses[first])
-        rays = transform_points(tagged.lenses[pair], np.stack(found[:2], 1)[some])
-        return rays, travel_over_height(between_rays)
-
-    pairs = neighbours(tagged)
-    matches = run_all(match, list(pairs), "Matching", workers)
+def find_ties(
+    tagged: TaggedPoses,
+    features: Sequence[Features],
+    pairs: Array,
+    workers: int | None,
+    scheduler: str | None,
+) -> Ties:
+    """`features` are in rays."""
+    flown_m = np.linalg.norm(np.diff(tagged.places[pairs, :2], axis=1)[:, 0], axis=1)
+    tasks = [(features[a], features[b], m) for (a, b), m in zip(pairs, flown_m, strict=True)]
+    batches = run_whole(
+        _matches, [*batched(tasks, 8, strict=False)], "Matching", workers, scheduler
+    )
+    matches = [*chain.from_iterable(batches)]
     found = [match[0] for match in matches if match]
     return Ties(
         pairs[np.array([match is not None for match in matches], bool)],
@@ -95,9 +108,25 @@ def find_ties(tagged: TaggedPoses, features: Sequence[Features], workers: int | 
     )
 
 
+def _matches(tasks: Sequence[tuple[Features, Features, float]]) -> list[tuple[Array, float] | None]:
+    return [_match(*task) for task in tasks]
+
+
+def _match(first: Features, second: Features, flown_m: float) -> tuple[Array, float] | None:
+    found = tie_points(first, second, _TOLERANCE, _PARALLAX)
+    if found is None or not _is_plausible(found[2], found[0].mean(0)):
+        return None
+    # Over water, dust on the lens matches itself, though the drone has moved on.
+    if flown_m > 2 * GPS_M and np.median(np.abs(found[0] - found[1])) < 1e-3:
+        return None
+    some = np.unique(np.linspace(0, len(found[0]) - 1, _TIES_PER_PAIR).astype(int))
+    return np.stack(found[:2], 1)[some], travel_over_height(found[2])
+
+
 def _is_plausible(homography: Array, at: Array) -> bool:
     """Two views of level ground differ by little more than a turn and a change of scale."""
-    slopes = transform_points(homography, at + np.eye(2)) - transform_points(homography, at)
+    nudged = transform_points(homography, at + 1e-3 * np.eye(2))
+    slopes = (nudged - transform_points(homography, at)) / 1e-3
     longest, shortest = np.linalg.svd(slopes, compute_uv=False)
     return bool(
         np.linalg.det(slopes) > 0 and longest < _MOST_STRETCH * shortest and 0.3 < longest < 3

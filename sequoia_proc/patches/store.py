@@ -25,7 +25,7 @@ _TRACING = (
     *("date", "height_m", "size_m", "calibration", "simulated"),
     *("time", "latitude", "longitude", "camera", "serial", "source"),
 )
-COLUMNS = (*_NAMING, "row", "col", *_TRACING, "top", "left", "index", "flight_id")
+COLUMNS = (*_NAMING, "row", "col", *_TRACING, "top", "left", "index", "flight_id", "limits")
 
 type Append = Callable[[Patches, Mapping[str, object]], None]
 
@@ -43,9 +43,9 @@ def store_writer(folder: Path, patch_shape: tuple[int, ...]) -> Iterator[Append]
         def append(patches: Patches, about: Mapping[str, object]) -> None:
             nonlocal count
             name, trace = (csv_cells(map(about.get, part)) for part in (_NAMING, _TRACING))
-            flight_id = csv_cells([about["flight_id"]]) if about.get("flight_id") else ""
+            more = csv_cells([about.get("flight_id"), about.get("limits")])
             table.writelines(
-                f"{name},{row},{col},{trace},{top},{left},{index},{flight_id}\n"
+                f"{name},{row},{col},{trace},{top},{left},{index},{more}\n"
                 for index, (row, col, top, left) in enumerate(patches.places.tolist(), count)
             )
             pixels.write(np.ascontiguousarray(patches.pixels).data)

@@ -47,10 +47,14 @@ class Chain:
             raster = stages.index(images, index)
         for function in self.then:
             raster = _called(function, _name(function), Raster, raster)
+        return replace(raster, provenance=replace(raster.provenance, altered=self.changes or None))
+
+    @property
+    def changes(self) -> str:
+        """What the user has altered, in a few words."""
         changes = [f"no {word}" for word in self.skip]
-        changes += map(_name, (*self.replace.values(), *self.then))
-        known = replace(raster.provenance, altered=", ".join(changes) or None)
-        return replace(raster, provenance=known)
+        changes += [f"{stage}={_name(function)}" for stage, function in self.replace.items()]
+        return ", ".join([*changes, *map(_name, self.then)])
 
     def _apply(
         self, stage: Callable[..., CaptureImages], images: CaptureImages, *more: object

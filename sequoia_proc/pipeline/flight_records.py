@@ -88,6 +88,7 @@ def flight_record(
     tilt = calibration.light.tilt
     return {
         "settings": plan.settings.affecting_results(),
+        "altered": plan.chain.changes or None,
         "height_m": flight.height.metres if flight.height else None,
         "height_source": flight.height.source if flight.height else None,
         "calibration": {

@@ -95,8 +95,12 @@ class Settings:
         for name, choices in (("calibration", CalibrationMode), ("black_level", BlackLevel)):
             if getattr(self, name) not in get_args(choices):
                 raise InputError(f"{name} must be one of {', '.join(get_args(choices))}.")
-        if isinstance(self.skip, str):
-            object.__setattr__(self, "skip", (self.skip,))
+        # A stage may go by its function's name or by that of `--skip`.
+        words = {stage: word for word, stage in SKIPPABLE.items()}
+        skip = [self.skip] if isinstance(self.skip, str) else self.skip
+        object.__setattr__(self, "skip", tuple(words.get(name, name) for name in skip))
+        replaced = {SKIPPABLE.get(name, name): f for name, f in (self.replace or {}).items()}
+        object.__setattr__(self, "replace", replaced or None)
         stages = (*SKIPPABLE.values(), "to_reflectance", "index", "ndvi")
         for option, known in (("skip", SKIPPABLE), ("replace", stages)):
             if unknown := [name for name in getattr(self, option) or () if name not in known]:

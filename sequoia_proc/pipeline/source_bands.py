@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from sequoia_proc.altitude import as_index
+from sequoia_proc.arrays import Array
 from sequoia_proc.cameras import read_frame
+from sequoia_proc.cameras.frame import Frame
 from sequoia_proc.errors import FrameError
 from sequoia_proc.flight.scan import Capture
 from sequoia_proc.geometry.warp import Grid, View
@@ -64,20 +66,41 @@ def _record(folder: Path, *_stamp: object) -> Record | None:
     return read_record(folder)
 
 
-def _from_raw(record: Record, raster: Path) -> Raster:
-    entry = record["captures"][raster.stem]
+def frame_pixels(image: Opened, file_name: str, pixel: Array) -> list[Array]:
+    """Where in a finished frame a pixel of the file of this name lies, if that is the frame itself
+    or one of its raw files. For one stored upside down there are two answers, as viewers differ."""
+    path = image.source.path
+    if file_name.casefold() == path.name.casefold():
+        return [pixel]
+    record = _record(path.parent, *stamps([path.parent / RECORD_NAME])) or {}
+    files = record.get("captures", {}).get(path.stem, {}).get("files", {})
+    band = next(
+        (b for b, f in files.items() if Path(f).name.casefold() == file_name.casefold()), None
+    )
+    if band is None:
+        return []
+    view, known = _raw_views(record, path)[1][band], image.layer.provenance
+    pixels = [pixel, *[np.subtract(view.optics.shape[::-1], 1) - pixel] * view.optics.turned]
+    return [*view.to_plane(np.array(pixels)) + np.array([known.axis_col, known.axis_row])]
+
+
+def _raw_views(record: Record, raster: Path) -> tuple[dict[str, Frame], dict[str, View]]:
     frames = {
         band: read_frame(relocated(name, record, raster.parent))
-        for band, name in entry["files"].items()
+        for band, name in record["captures"][raster.stem]["files"].items()
     }
-    reference = frames[record["rig"]["reference"]]
-    views = {
+    return frames, {
         band: replace(
-            View.from_tags(frame.optics, reference.optics),
+            View.from_tags(frame.optics, frames[record["rig"]["reference"]].optics),
             correction=np.array(record["rig"]["corrections"][band]),
         )
         for band, frame in frames.items()
     }
+
+
+def _from_raw(record: Record, raster: Path) -> Raster:
+    frames, views = _raw_views(record, raster)
+    entry, reference = record["captures"][raster.stem], frames[record["rig"]["reference"]]
     capture = Capture(raster.stem, frames, reference.time, is_panel=False)
     capture = capture.with_black_level(record["settings"]["black_level"])
     rig = Rig(Grid(**record["rig"]["grid"]), reference.band, views, record["rig"]["near"])

@@ -103,6 +103,7 @@ class Output:
         self._about, self._force, self._name = about, force, name
         self.notes: list[str] = []
         self.earlier = read_record(folder, name)
+        self._has_foreign_record = not self.earlier and (self._root / name).exists()
         if self.earlier and self.earlier["product"] != about["product"]:
             raise OutputError(
                 f"{folder} holds {self.earlier['product']}. Choose another folder with -o."
@@ -151,7 +152,7 @@ class Output:
         """
         staying = {name for step in self._steps for name in step.files}
         going = [step for step in self.earlier_steps if staying.isdisjoint(step.files)]
-        if not self.earlier and (self._root / self._name).exists() and not self._force:
+        if self._has_foreign_record and not self._force:
             raise ProtectedError(f"{self.folder / self._name} is another program's. {_REMEDY}")
         for name in dict.fromkeys([*names, *(name for step in going for name in step.files)]):
             self._require_replaceable(name)
@@ -175,7 +176,7 @@ class Output:
 
     def add(
         self, key: str, names: Iterable[str], result: object = None, origins: Sequence[Origin] = ()
-    ) -> None:
+    ) -> Step:
         """Note a step that has written those of these `names` that are staged now."""
         written = {
             name: fingerprint(path) for name in names if (path := self.staged(name)).exists()
@@ -191,6 +192,7 @@ class Output:
         for name, known in written.items() if self._is_first else ():
             self._put(name, known, self._ours[name])
             self._ours[name].append(known)
+        return step
 
     def commit(self, details: Mapping[str, object] | None = None) -> Record:
         """Make this run's steps the folder's results, in place of the earlier ones."""

@@ -16,6 +16,7 @@ from sequoia_proc.io.files import (
 from sequoia_proc.runs.lineage import Lineage
 
 MAPS, PREDICTIONS = "maps", "predictions"
+QUALITY = "quality"  # the folder beside maps that says how good they are
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ def find_sources(
         product = written[0].record["product"] if written else None
         is_picture = product in (MAPS, PREDICTIONS) and path.suffix not in TIFF_SUFFIXES
         is_unwanted = product == PREDICTIONS and not stage_maps
+        is_unwanted |= product == MAPS and path.parent.name == QUALITY
         return not (is_picture or is_unwanted or any(map(path.is_relative_to, skipped)))
 
     by_kind = defaultdict(list)

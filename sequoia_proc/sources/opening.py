@@ -35,6 +35,7 @@ class Opened:
             "capture": self.capture,
             "size_m": pixel_m and significant(pixel_m * size, 4),
             "source": str(self.source.path),
+            "limits": ", ".join(self.layer.provenance.limits(self.layer.bands[0])),
         }
 
 

@@ -1,30 +1,30 @@
 """Ordinary RGB photos: what their tags say, their pixels, and writing a changed copy."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import cv2
 import exifread
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
 from sequoia_proc.arrays import Array
+from sequoia_proc.cameras.photo import QUARTER_TURNS, attitude_tags, lens_tags
 from sequoia_proc.cameras.tags import Tags, optional, xmp_values
 from sequoia_proc.cameras.tiff_writer import xmp_packet
 from sequoia_proc.errors import FrameError
 from sequoia_proc.io.files import whole_file
-from sequoia_proc.io.raster import RGB, Layer, Provenance, Shape
+from sequoia_proc.io.raster import RGB, Layer, Provenance, Shape, Window
 from sequoia_proc.io.writing import to_bytes
+from sequoia_proc.runs.fingerprints import stamps
 
 MAX_PIXELS = 160_000_000
 _FORMATS = ("JPEG", "PNG", "TIFF")
-_FULL_FRAME_DIAGONAL_MM = 43.27
-_QUARTER_TURNS = (5, 6, 7, 8)
 
 
 @contextmanager
@@ -46,27 +46,41 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 def read_photo(path: Path, at_least: int | None = None) -> Array:
     """Upright 8-bit (row, column, RGB). A JPEG is decoded no larger than `at_least` px needs."""
     with _opened(path) as image:
-        if image.mode not in ("RGB", "RGBA", "P", "CMYK", "YCbCr"):
-            raise FrameError(f"{path} is not a colour photo. Take it out of the folder.")
         if at_least:
             image.draft("RGB", (at_least, at_least))
-        ImageOps.exif_transpose(image, in_place=True)
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+        return _upright(path, image)
 
 
 def open_photo(path: Path) -> Layer:
     """A photo as a layer of `RGB` from 0 to 1. Its pixels are decoded when they are read."""
     with _opened(path) as image:
         tags = Tags(path, _tag_values(path, image))
-        turned = tags.values.get("Orientation") in _QUARTER_TURNS
+        turned = tags.values.get("Orientation") in QUARTER_TURNS
         shape = image.size if turned else (image.height, image.width)
         provenance = _provenance(tags, shape)
-    return Layer(
-        shape,
-        RGB,
-        lambda window: np.moveaxis(read_photo(path)[window], -1, 0) / np.float32(255),
-        provenance,
-    )
+
+    def read(window: Window, factor: int = 1) -> Array:
+        pixels = _decoded(path, factor, *stamps([path]))[window]
+        return np.array(cv2.split(pixels)) * np.float32(1 / 255)
+
+    return Layer(shape, RGB, read, provenance, read_reduced=read)
+
+
+@lru_cache(maxsize=6)  # a photo lies in several windows of a map
+def _decoded(path: Path, factor: int, *_stamp: object) -> Array:
+    with _opened(path) as image:
+        width = image.width
+        image.draft("RGB", (width // factor, image.height // factor))
+        rest = round(factor * image.width / width)
+        return _upright(path, image, rest)
+
+
+def _upright(path: Path, image: Image.Image, factor: int = 1) -> Array:
+    if image.mode not in ("RGB", "RGBA", "P", "CMYK", "YCbCr"):
+        raise FrameError(f"{path} is not a colour photo. Take it out of the folder.")
+    ImageOps.exif_transpose(image, in_place=True)
+    colours = image if image.mode == "RGB" else image.convert("RGB")
+    return np.asarray(colours.reduce(factor) if factor > 1 else colours)
 
 
 def write_photo(path: Path, pixels: Array, provenance: Provenance, original: Path) -> None:
@@ -111,20 +125,13 @@ def _provenance(tags: Tags, shape: Shape) -> Provenance:
         return Provenance.from_tags(stored)
     time = optional(lambda: tags.moment("DateTimeOriginal", "SubsecTimeOriginal"))
     height = optional(lambda: tags.positive("DJI:RelativeAltitude"))
-    focal_mm = optional(lambda: tags.positive("FocalLengthIn35mmFilm"))
-    known = Provenance(
+    where = optional(tags.position)
+    return Provenance(
         camera=optional(lambda: tags.camera().name),
+        serial=optional(lambda: tags.camera().serial) or None,
         time=time.isoformat(timespec="milliseconds") if time else None,
         date=time.date().isoformat() if time else None,
         height_m=height,
         height_source="tag" if height else None,
-        focal_px=focal_mm and focal_mm * math.hypot(*shape) / _FULL_FRAME_DIAGONAL_MM,
+        **lens_tags(tags, shape) | attitude_tags(tags) | (where.tags if where else {}),
     )
-    if where := optional(tags.position):
-        return replace(
-            known,
-            latitude=where.latitude,
-            longitude=where.longitude,
-            gps_altitude_m=where.altitude_m,
-        )
-    return known

@@ -71,6 +71,10 @@ class CaptureImages:
     warp: PendingWarp | None = None
     residual_px: Mapping[str, float | None] = field(default_factory=dict)
 
+    def __repr__(self) -> str:
+        steps = ", ".join(self.provenance.steps)
+        return f"<CaptureImages {self.capture.name}: {', '.join(self.bands)} after {steps}>"
+
     @property
     def bands(self) -> tuple[str, ...]:
         """The names of the bands, from the shortest wavelength."""
@@ -158,9 +162,6 @@ def provenance_of(capture: Capture) -> Provenance:
         capture=capture.name,
         time=clock.time_text(capture),
         date=capture.day.isoformat() if clock.is_set(capture) else None,
-        latitude=position.latitude if position else None,
-        longitude=position.longitude if position else None,
-        gps_altitude_m=position.altitude_m if position else None,
         yaw_deg=yaw,
         pitch_deg=pitch,
         roll_deg=roll,
@@ -170,4 +171,5 @@ def provenance_of(capture: Capture) -> Provenance:
         scale="uncalibrated",
         sensor_model=None if frame.response.sensor_model == "own" else frame.response.sensor_model,
         steps=("read",),
+        **position.tags if position else {},
     )

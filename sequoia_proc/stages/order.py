@@ -23,10 +23,10 @@ def then(steps: Sequence[str], stage: str) -> tuple[str, ...]:
     A step such as `index=ndvi` or `undistort=my_lens` counts as the stage before its `=`.
     """
     name = stage.partition("=")[0]
-    for done in (step.partition("=")[0] for step in steps):
-        if done == name:
+    for step in steps:
+        if (done := step.partition("=")[0]) == name:
             raise StageOrderError(
-                f"{name} has been applied already. Give it what it was given then."
+                f"{name} has been applied already ({step}). Give it what it was given then."
             )
         if _RANKS.get(done, -1) > _RANKS[name]:
             raise StageOrderError(f"{name} must come before {done}. Change the order of the two.")

@@ -6,14 +6,14 @@ python tests/benchmarks/accuracy.py [SECTION...]
 import re
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from hillside import Trial, season_errors
 
-from timing import measure, product, run_sections, tool  # isort: skip
+from timing import run_sections, tool  # isort: skip
 import growth_stages
-from map_truth import map_errors, plot_errors, rough_flight
-from rio_cogeo import cog_validate
 from support import (
     DATA,
     PANEL,
@@ -157,50 +157,47 @@ def calibration(work):
             print(f"tilt, seed {seed}, corrected {level}: lines {abs(north / south - 1):.1%} apart")
 
 
+def two_visits(work, flight, split, product_of=None):
+    subprocess.run(tool("two_visits", DATA / flight, work / "cards", "--split", split), check=True)
+    frames = product_of(work / "cards", work / "frames").output if product_of else work / "cards"
+    made = sequoia_proc.mosaic(frames, work / "maps").maps
+    print(flight, split, flush=True)
+    subprocess.run(tool("map_agreement", *(each.path for each in made)), check=True)
+    shutil.rmtree(work)
+
+
 def maps(work):
-    for seed in (1, 2):
-        flight, own = rough_flight(15, 20, seed), work / str(seed)
-        measure(
-            product(
-                "ndvi",
-                flight.write(work / "card"),
-                "-o",
-                own,
-                "--panel-reflectance",
-                "red=0.73,nir=0.68",
-            )
-        )
-        shutil.rmtree(work / "card")
-        measure(product("mosaic", own, "-o", own / "maps"))
-        (path,) = own.glob("maps/*.tif")
-        internal, position = map_errors(flight.scene, path)
-        plots = plot_errors(
-            flight.scene, path, own, [(x, y) for x in range(-2, 3) for y in (-1, 0, 1)]
-        )
-        print(
-            f"seed {seed}: internal error {np.median(internal):.2f} px, "
-            f"worst {internal.max():.2f}; ",
-            end="",
-        )
-        print(f"position {np.median(position):.2f} m, worst {position.max():.2f}; ", end="")
-        print(
-            f"worst of {len(plots)} plots {np.abs(plots).max():.4f}; "
-            f"COG {cog_validate(path, strict=True)}"
-        )
-        shutil.rmtree(own)
+    for split in ("halves", "alternate"):
+        two_visits(work / "park", "sequoia-park", split, sequoia_proc.ndvi)
+    bands = partial(sequoia_proc.reflectance, calibration="sun")
+    two_visits(work / "park", "sequoia-park", "alternate", bands)
     for name in ("sequoia-fields", "sequoia-park", "rededge-panel"):
         frames = sequoia_proc.ndvi(DATA / name, work / name).output
         about = sequoia_proc.mosaic(frames, work / "maps").maps[0].summary
+        print(name, about["reprojection_error_px"], about["overlap_difference"])
+
+
+def seasons(work):
+    """Half of them have nothing but the trial itself to be aligned by."""
+    for landmarks, days in ((True, (5, 60, 125)), (False, (30, 60, 110))):
+        dates = []
+        for seed in range(200 + 10 * landmarks, 210 + 10 * landmarks):
+            dates += season_errors(Trial(seed, landmarks=landmarks), days, work / "season")
+            shutil.rmtree(work / "season")
+        kept = [date for date in dates if date["status"] != "not aligned"]
+        apart, errors, stated = (
+            np.concatenate([date[name] for date in kept])
+            for name in ("apart_m", "errors", "stated")
+        )
         print(
-            name,
-            *(
-                f"{key} {about[key]}"
-                for key in ("tie_error_px", "tie_error_p90_px", "overlap_difference")
-            ),
+            f"landmarks {landmarks}: {len(dates) - len(kept)} of 20 later dates marked; the others "
+            f"at most {apart.max():.3f} m from the first. NDVI error: median, 99th percentile and "
+            f"worst {np.percentile(abs(errors), [50, 99, 100]).round(4)}, "
+            f"{np.sqrt(np.mean(errors**2) / np.mean(stated**2)):.2f} times the standard error"
         )
 
 
-SECTIONS = [registration, generic_sensor_model, synthetic, texture, calibration, maps]
+SECTIONS = [registration, generic_sensor_model, synthetic, texture, calibration, maps, seasons]
 
 if __name__ == "__main__":
     run_sections(SECTIONS + growth_stages.SECTIONS)

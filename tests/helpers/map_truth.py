@@ -76,7 +76,7 @@ def plot_errors(scene, path, folder, shifts=((0, 0),)):
     corners = {
         f"{name} {shift}": own + np.multiply(shift, scene.side_m)
         for shift in shifts
-        for name, own in scene.plot_corners().items()
+        for name, own in scene.plot_corners(margin_m=2).items()
     }
     write_plots(folder / "plots.geojson", corners)
     errors = []

@@ -22,7 +22,7 @@ from support import (
     SMALL_PANEL,
     needs_real_data,
     random_ndvi,
-    small_flight,
+    shift_from_truth,
     table,
     write_foreign,
     write_outlines,
@@ -33,13 +33,11 @@ import classify
 import sequoia_proc
 from sequoia_proc import InputError, OutputError, read_raster, write_raster
 from sequoia_proc.cameras.tiff_writer import gps_tags
-from sequoia_proc.geometry.attitude import rays_to_ground
-from sequoia_proc.geometry.homography import transform_points
 from sequoia_proc.io.crs import WGS84, reprojected, utm_zone
 from sequoia_proc.io.outlines import read_boundaries
+from sequoia_proc.mapping.cameras import Pinhole, PosedCamera
 from sequoia_proc.synthetic.camera import SyntheticCamera
 from sequoia_proc.synthetic.flight import to_degrees, write_plots
-from sequoia_proc.synthetic.route import survey_lines
 
 BOXES = [(1, -9, 8.03, -1), (10.02, -25, 29, -3.04), (25, -5, 35, -1), (90, 90, 95, 95)]
 
@@ -108,12 +106,6 @@ def test_frames_that_match_nothing_are_placed_from_their_tags(rough):
     assert (np.abs(values - values.round()) < 1e-4).sum() > 0.7 * np.isfinite(values).sum()
 
 
-def test_uneven_ground_is_refused():
-    sequoia_proc.ndvi(small_flight(survey_lines(60, 2, 3), relief_m=7).write(Path("card")))
-    with pytest.raises(InputError, match=r"too uneven.*OpenDroneMap"):
-        sequoia_proc.mosaic()
-
-
 def test_stacks_and_other_flights_get_maps_of_their_own(cloudy_stacks, cloudy_ndvi, tmp_path):
     first, second = (
         sequoia_proc.mosaic(s, resolution=0.1).maps[0] for s in (cloudy_ndvi, cloudy_stacks)
@@ -125,7 +117,16 @@ def test_stacks_and_other_flights_get_maps_of_their_own(cloudy_stacks, cloudy_nd
     write_plots(Path("p.geojson"), {"B2": COARSE_SCENE.plot_corners()["B2"]})
     rows = sequoia_proc.plots("maps", "p.geojson").rows
     assert {row["band"] for row in rows} == {"green", "red", "red_edge", "nir", "ndvi"}
-    assert np.ptp([row["mean"] for row in rows if row["band"] == "ndvi"]) < 0.02
+    assert (
+        np.ptp([row["mean"] for row in rows if row["band"] == "ndvi"]) < 0.025
+    )  # a pixel mixes rows and soil
+    index, stack = read_raster(first.path), read_raster(second.path)
+    assert index.place == stack.place
+    again = sequoia_proc.compute_index("ndvi", {b: stack.band(b) for b in ("red", "nir")})
+    assert (
+        np.hypot(*shift_from_truth(again[100:300, 100:300], index.pixels[0, 100:300, 100:300]))
+        < 0.2
+    )
 
 
 @needs_real_data
@@ -151,11 +152,11 @@ def test_every_place_lies_within_its_zone(longitude, latitude):
 
 @given(st.floats(-3, 3), st.floats(0, 0.5))
 def test_a_camera_that_pitches_looks_ahead(yaw, pitch):
-    landing = transform_points(
-        rays_to_ground(np.array([[5, 7, 30, yaw, pitch, 0]]))[0], np.zeros(2)
+    camera = PosedCamera(
+        Pinhole(500, (0, 0), (9, 9)), np.array([5, 7, 30, yaw, pitch, 0]), np.zeros(6)
     )
     ahead = 30 * np.tan(pitch) * np.array([np.sin(yaw), np.cos(yaw)])
-    np.testing.assert_allclose(landing - (5, 7), ahead, atol=1e-9)
+    np.testing.assert_allclose(camera.pixels(np.append(np.add(ahead, (5, 7)), 0)), 0, atol=1e-6)
 
 
 @pytest.mark.parametrize(

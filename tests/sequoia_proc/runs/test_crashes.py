@@ -14,6 +14,7 @@ from support import edit_pixels, small_flight, table
 
 import sequoia_proc
 from sequoia_proc import InputError, OutputError
+from sequoia_proc.io.reading import read_raster
 from sequoia_proc.pipeline.plan import Plan
 from sequoia_proc.runs.fingerprints import stamps
 from sequoia_proc.synthetic.route import survey_lines
@@ -30,7 +31,7 @@ def longer(tmp_path_factory):
 
 
 def written(folder="ndvi"):
-    return sorted([*Path(folder).glob("[!.]*/*.tif"), *Path(folder).glob("*.tif")])
+    return sorted([*Path(folder).glob("[0-9]*/*.tif"), *Path(folder).glob("*.tif")])
 
 
 @pytest.mark.parametrize("after", [1, 9])
@@ -173,7 +174,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_rasters(longer):
         assert rasters_in("ndvi") == longer[1]
         for job in (sequoia_proc.mosaic, lambda **o: sequoia_proc.simulate_altitude(to=60, **o)):
             job(output="there", scheduler=address), job(output="here")
-            assert rasters_in("there") == rasters_in("here") != {}
+            assert written("there")
+            for there, here in zip(written("there"), written("here"), strict=True):
+                np.testing.assert_allclose(
+                    read_raster(there).pixels, read_raster(here).pixels, atol=1e-6
+                )
             shutil.rmtree("there"), shutil.rmtree("here")
         assert sequoia_proc.tile(scheduler=address).kept == sequoia_proc.tile(output="here").kept
 

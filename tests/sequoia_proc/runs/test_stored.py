@@ -55,7 +55,7 @@ def test_every_folder_can_be_run_into_again_and_no_change_is_lost():
     before = sorted(Path().glob("*/**/*.tif"))
     Path("plots.csv").write_text("mine")
     version_1.run_everything(overwrite=True)
-    assert sorted(Path().glob("*/**/*.tif")) == before
+    assert sorted({*Path().glob("*/**/*.tif")} - {*Path().glob("maps/quality/*")}) == before
     assert {
         json.loads(path.read_bytes())["format_version"] for path in Path().rglob("run.json")
     } == {2}
