@@ -106,6 +106,13 @@ def train(data: tuple[Path, ...], output: Path, **options: Any) -> None:
 @series_option
 @click.option("--zones", type=PATH, help="Outlines; gives the stage of each zone on each date.")
 @labels_option
+@click.option(
+    "--window",
+    metavar="METRES",
+    type=click.FloatRange(0, 1000, min_open=True),
+    show_default="as in its photos",
+    help="The ground that a photo model takes in at a time, on a colour map.",
+)
 @click.option("--pictures/--no-pictures", default=True, help="Draw the stages over each raster.")
 @bands_option
 @force_option

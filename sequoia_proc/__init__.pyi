@@ -15,10 +15,10 @@ from .io.reading import read_raster as read_raster
 from .io.writing import write_raster as write_raster
 from .jobs.align import align as align
 from .jobs.demo import demo as demo
+from .jobs.index import index as index
 from .jobs.inspection import inspect as inspect
 from .jobs.mosaic import mosaic as mosaic
 from .jobs.plots import plots as plots
-from .jobs.process import index as index
 from .jobs.process import ndvi as ndvi
 from .jobs.process import reflectance as reflectance
 from .jobs.simulate import simulate_altitude as simulate_altitude

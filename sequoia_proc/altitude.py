@@ -11,7 +11,8 @@ import numpy as np
 from sequoia_proc.arrays import Array
 from sequoia_proc.constants import LENS_BLUR_PX, SENSOR_NOISE, AltitudeMethod
 from sequoia_proc.errors import InputError
-from sequoia_proc.indices import INDICES, compute_index
+from sequoia_proc.indices import INDICES
+from sequoia_proc.io.index_layers import as_index
 from sequoia_proc.io.raster import RGB, Layer, Shape, Window, size_of
 
 SAME_HEIGHT = 1.03  # heights from GPS are not known more closely
@@ -43,7 +44,7 @@ class HigherCamera:
         if self.keep_size:
             higher, ratio = resized(higher, layer.shape), 1.0
         known = replace(
-            known,
+            higher.provenance,
             height_m=to_m,
             height_source="simulated",
             simulated=self.method,
@@ -88,7 +89,7 @@ def resized(layer: Layer, shape: Shape) -> Layer:
         return result
 
     place = layer.place and layer.place.resized(layer.shape, shape)
-    return replace(layer, shape=shape, read=read, place=place)
+    return replace(layer, shape=shape, read=read, place=place, read_reduced=None)
 
 
 def seen_from_higher(
@@ -129,17 +130,6 @@ def seen_from_higher(
         return light.clip(0) ** (1 / gamma) if gamma != 1 else light
 
     return replace(small, read=read)
-
-
-def as_index(layer: Layer, name: str | None) -> Layer:
-    """An index of a layer's bands; the layer itself if it is that index, or if none is named."""
-    if name is None or layer.bands == (name,):
-        return layer
-
-    def read(window: Window) -> Array:
-        return compute_index(name, dict(zip(layer.bands, layer.read(window), strict=True)))[None]
-
-    return replace(layer, bands=(name,), read=read)
 
 
 def _footprint(width: float, blur_px: float) -> Array:

@@ -103,6 +103,10 @@ class Samples:
         names = {name: spelling(name) for name in labels.unique()}
         return replace(self, table=self.table.assign(stage=labels.map(names)))
 
+    def source_side(self, row: int) -> int:
+        """A patch's side in pixels of the raster that it was cut from."""
+        return int(self.table["_side"].iloc[row]) if "_side" in self.table else self.input_spec.side
+
     def source_of(self, row: int) -> Opened:
         """The raster that a patch was cut from. Raises `FrameError` if it is no longer that one."""
         path, top, left = self.table[["path", "top", "left"]].iloc[row]
@@ -110,6 +114,8 @@ class Samples:
             open_source(Source(Path(path), Path(Path(path).name)), self.decoding),
             self.input_spec.side,
         )
+        if self.source_side(row) != side:  # a window of a map, which was read in this very run
+            return image
         window = slice(int(top), int(top) + side), slice(int(left), int(left) + side)
         fits = all(part.stop <= size for part, size in zip(window, image.layer.shape, strict=True))
         there = (

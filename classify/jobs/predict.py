@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from classify.data.labels import find_table, require_column, with_columns
-from classify.data.loading import load
+from classify.data.loading import Windows, load
 from classify.data.samples import Samples
 from classify.model.card import (
     DEFAULT_MODEL,
@@ -58,6 +58,7 @@ def predict(
     series: str | None = None,
     zones: PathLike | None = None,
     labels: PathLike | None = None,
+    window: float | None = None,
     pictures: bool = True,
     bands: BandNames = None,
     force: bool = False,
@@ -72,6 +73,8 @@ def predict(
         series: A column, such as `plot`, whose values are each followed through their dates.
         zones: A file of outlines, to get the stage of each on each date.
         labels: A table with further columns. By default, `labels.csv` in `data`.
+        window: For a photo model on a colour map, the width in metres of the ground that it takes
+            in at a time. By default, that of its training photos.
         pictures: Draw the stages over each raster.
         bands: The names of the bands of other programs' rasters that do not state them.
         force: Also replace results that you have changed, or that cannot be made again.
@@ -86,7 +89,7 @@ def predict(
     data, output = Path(data), Path(output)
     require_writable(output, PREDICTIONS, [TABLE_NAME, SUMMARY_NAME], force)
     outlines = read_boundaries(Path(zones)) if zones else None
-    folder, card, samples = model_and_samples(Path(model), data, bands)
+    folder, card, samples = model_and_samples(Path(model), data, bands, window)
     if labels or series or zones or by not in ("flight", "folder"):
         samples = _with_table(samples, data, labels, [by, series or by])
     zoned = outlines and Zones.of(samples, outlines)
@@ -118,13 +121,13 @@ def predict(
         )
 
     def draw(stem: str) -> None:
-        layer = samples.source_of(rasters[stem].first_row).layer
-        draw_stages(
-            staging / f"{stem}.jpg", layer, rasters[stem], card.input_spec.side, card.stages
+        staged = rasters[stem]
+        layer, side = (
+            samples.source_of(staged.first_row).layer,
+            samples.source_side(staged.first_row),
         )
-        write_stage_map(
-            staging / f"{stem}.tif", layer, rasters[stem], card.input_spec.side, card.stages
-        )
+        draw_stages(staging / f"{stem}.jpg", layer, staged, side, card.stages)
+        write_stage_map(staging / f"{stem}.tif", layer, staged, side, card.stages)
 
     details: Record = {
         "data": data.resolve(),
@@ -133,7 +136,12 @@ def predict(
     }
     details["settings"] = {"by": by, "series": series, "zones": zones, "labels": labels}
     words = ["classify", "predict", data, "-o", output]
-    options = details["settings"] | {"model": str(model), "bands": bands, "pictures": pictures}
+    options = details["settings"] | {
+        "model": str(model),
+        "bands": bands,
+        "pictures": pictures,
+        "window": window,
+    }
     command = command_line(words, options, predict.__kwdefaults__ or {})
     names += [TABLE_NAME, SUMMARY_NAME]
     with replacing(output, PREDICTIONS, names, details, samples.made_from, command, force) as out:
@@ -159,7 +167,7 @@ def predict(
 
 
 def model_and_samples(
-    folder: Path, data: Path, bands: BandNames
+    folder: Path, data: Path, bands: BandNames, window: float | None = None
 ) -> tuple[Path, ModelCard, Samples]:
     """With no model at hand, synthetic data gets the demo's model and real data gets none."""
     if folder == Path(DEFAULT_MODEL) and not folder.exists():
@@ -170,7 +178,9 @@ def model_and_samples(
         ):
             return DEMO_MODEL, card, samples
     card = open_model(folder, data)
-    samples = load(data, card.input_spec.patch_side, "full", bands)
+    spec, sizes = card.input_spec, card.about["size_m"]
+    windows = Windows(window or (sizes and sum(sizes) / 2), spec.side) if spec.is_photo else None
+    samples = load(data, spec.patch_side, "full", bands, windows)
     require_fit(card, samples, folder, data)
     return folder, card, samples
 

@@ -97,7 +97,8 @@ def _positions(samples: Samples) -> tuple[Array, Array]:
         for source, ground in footprints(opened).items():
             rows = patches[str(source.path)]
             centres = (
-                table.loc[rows, ["left", "top"]].to_numpy(float) + (samples.input_spec.side - 1) / 2
+                table.loc[rows, ["left", "top"]].to_numpy(float)
+                + (samples.source_side(rows[0]) - 1) / 2
             )
             degrees[rows] = ground.degrees(centres) if isinstance(ground, Footprint) else np.nan
             unaligned[rows] = isinstance(ground, Footprint) and ground.alignment == NOT_ALIGNED

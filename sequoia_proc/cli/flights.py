@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 import sequoia_proc
+from sequoia_proc.cli.rasters import decoding_options
 from sequoia_proc.cli.shell import (
     PATH,
+    bands_option,
     batch_options,
     combined,
     compress_option,
@@ -120,19 +122,30 @@ def ndvi(flights: tuple[Path, ...], output: Path, **options: Any) -> None:
     _close(sequoia_proc.ndvi(flights, output, **options))
 
 
-@click.command()
-@click.argument("name", type=click.Choice(list(INDICES), case_sensitive=False))
-@flights_argument
-@output_option(None, "the index's name")
+@click.command(epilog=f"Known indices: {', '.join(INDICES)}.")
+@click.argument("name", metavar="NAME[,NAME]")
+@click.argument("flights", metavar="SOURCE...", nargs=-1, required=True, type=PATH)
+@output_option(None, "each index's name")
+@bands_option
+@decoding_options
 @processing_options
 def index(name: str, flights: tuple[Path, ...], output: Path | None, **options: Any) -> None:
-    """Turn raw frames into another vegetation index.
+    """Take vegetation indices of raw frames, stacks, maps or photos.
+
+    NAME=FORMULA gives one of your own.
 
     \b
     Example:
-      sequoia-proc index ndre flight_dir/
+      sequoia-proc index ndre,gndvi flight_dir/
+      sequoia-proc index "wdrvi=(0.2*nir-red)/(0.2*nir+red)" reflectance/
     """
-    _close(sequoia_proc.index(name, flights, output, **options))
+    result = sequoia_proc.index(name, flights, output, **options)
+    if result.flights:
+        return _close(result)
+    folders = ", ".join(dict.fromkeys(str(path.parent) for path in result.rasters))
+    click.echo(f"Wrote {counted(len(result.rasters), 'raster')} to {folders}")
+    following = f"sequoia-proc plots {quoted(result.rasters[0].parent)} BOUNDARIES, for maps"
+    return finish(following, result.notes, result.left_out)
 
 
 @click.command()
@@ -171,8 +184,8 @@ def describe_run(result: RunResult) -> None:
             click.echo("  Registration: not measured.")
         else:
             click.echo(f"  Registration: bands agree to {flight.registration_px:.2f} px.")
-        if flight.median is not None and result.product in INDICES:
-            click.echo(f"  Median {result.product.upper()}: {flight.median:.2f}")
+        if flight.median is not None and not flight.product.endswith("reflectance"):
+            click.echo(f"  Median {flight.product.upper()}: {flight.median:.2f}")
         click.echo(f"  Wrote {flight.folder}; see its report.html")
 
 
@@ -180,7 +193,8 @@ def _close(result: RunResult, following: str | None = None) -> None:
     describe_run(result)
     notes = [*result.notes, *(note for flight in result.flights for note in flight.notes)]
     failures = [reason for flight in result.flights for reason in flight.failures]
-    source = "" if result.output == Path("ndvi") else f" {quoted(result.output)}"
+    folder = result.flights[0].folder.parent
+    source = "" if folder == Path("ndvi") else f" {quoted(folder)}"
     finish(
         following
         or f"sequoia-proc mosaic{source} for a map, or sequoia-proc tile{source} for patches",

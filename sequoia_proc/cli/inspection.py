@@ -43,6 +43,16 @@ def inspect(flights: tuple[Path, ...], as_json: bool, **options: Any) -> None:
             f"ndvi {chosen}: {flight.reason}",
         )
         click.echo("\n  ".join(lines))
-    return finish(
-        f"sequoia-proc ndvi {' '.join(map(quoted, flights))}", found.notes, found.unreadable
+    for photos in found.photo_flights:
+        sizes = ", ".join(f"{width} x {height}" for width, height in photos.sizes[:5])
+        height = f"{photos.height_m:.0f} m" if photos.height_m else "not tagged"
+        click.echo(
+            f"{photos.name}: {counted(photos.photos, 'photo')} of "
+            f"{photos.camera or 'an unknown camera'}, from {photos.start or 'an unknown time'}\n"
+            f"  Size: {sizes} px. With GPS: {photos.with_gps}. Height: {height}. Lens: "
+            f"{photos.lens}."
+        )
+    following = (
+        f"sequoia-proc {'ndvi' if found.flights else 'mosaic'} {' '.join(map(quoted, flights))}"
     )
+    return finish(following, found.notes, found.unreadable)

@@ -9,7 +9,7 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.io.files import scratch_file, whole_file
 from sequoia_proc.io.gdal import open_dataset, write_errors
 from sequoia_proc.io.raster import RGB, Layer, Raster, Window
-from sequoia_proc.io.writing import write_map
+from sequoia_proc.io.writing import map_writer
 
 
 def cog_size(layer: Layer) -> int:
@@ -31,7 +31,9 @@ def write_cog(
         else {"compress": "none"}
     )
     with scratch_file(path) as plain, whole_file(path) as partial, write_errors():
-        write_map(plain, layer, pieces)
+        with map_writer(plain, layer) as write:
+            for piece in pieces:
+                write(*piece)
         with open_dataset(plain) as dataset:
             copy(
                 dataset,

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from sequoia_proc.constants import BANDS, band_name
 from sequoia_proc.indices import INDICES
 
-_INDEX = "|".join([*INDICES, "lci", "vari", "tgi", "mcari", "sipi2", "evi", "gli", "exg"])
+_INDEX = "|".join([*INDICES, "lci", "sipi2"])
 _BAND = r"blue|green|red(?:[ _-]?edge)?|nir"
 # The first row that fits the end of a file's name, without its suffix and in lower case, decides.
 _FILE_NAMES = {

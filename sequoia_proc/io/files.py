@@ -19,9 +19,10 @@ from sequoia_proc.errors import InputError, OutputError
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 FORMULA_GUARD = r"^'(?=[=+@-])"  # what reading a table takes off again
 TIFF_SUFFIXES = (".tif", ".tiff")
-PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png")
+HEIC_SUFFIXES = (".heic", ".heif")
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", *HEIC_SUFFIXES)
 OTHER_IMAGE_SUFFIXES = (
-    *(".heic", ".heif", ".avif", ".webp", ".jxl", ".jp2", ".jfif", ".bmp", ".gif", ".dng"),
+    *(".avif", ".webp", ".jxl", ".jp2", ".jfif", ".bmp", ".gif", ".dng"),
     *(".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".raw", ".img", ".ecw", ".vrt"),
 )
 IMAGE_SUFFIXES = TIFF_SUFFIXES + PHOTO_SUFFIXES + OTHER_IMAGE_SUFFIXES

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sequoia_proc.arrays import Array
 from sequoia_proc.constants import BANDS
 from sequoia_proc.errors import InputError
-from sequoia_proc.indices import INDICES
+from sequoia_proc.indices import INDICES, find_index
 
 FORMAT_VERSION = 1
 TAG_PREFIX = "SEQUOIA_PROC_"
@@ -23,6 +23,8 @@ LIMITS = {
     "them with any others.",
     "relative": "Without a panel, this camera's levels are only relative. Ratio indices hold, but "
     "reflectances do not.",
+    "colour": "The values come from the colours of photos, not from reflectance. They change with "
+    "the camera, its white balance and the light.",
     "simulated": "The images show a simulated height, not one that was flown.",
     "altered": "A stage was skipped or replaced, or a function of the user's was added.",
     NOT_ALIGNED: "It could not be aligned with the other dates, so it lies where its GPS put it, "
@@ -69,14 +71,17 @@ class Provenance:
     distortion: str | None = None
     alignment: str | None = None
     aligned_to: str | None = None
+    formula: str | None = None
     steps: tuple[str, ...] = ()
 
     def limits(self, band: str) -> list[str]:
         """What keeps the values of a band from being compared with any others, in a word each."""
-        needs_level = band in BANDS or (band in INDICES and not INDICES[band].ratio)
+        index = find_index(self.formula) if self.formula else INDICES.get(band)
+        needs_level = band in BANDS or bool(index and self.scale == "relative" and not index.ratio)
         limits = {
             "uncalibrated": self.scale == "uncalibrated",
             "relative": self.scale == "relative" and needs_level,
+            "colour": self.scale == "colour",
             "simulated": bool(self.simulated),
             "altered": bool(self.altered),
             NOT_ALIGNED: self.alignment == NOT_ALIGNED,

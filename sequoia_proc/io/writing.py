@@ -1,6 +1,7 @@
 """Writing frames and maps."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -67,18 +68,36 @@ def _gdal_metadata(raster: Raster) -> bytes:
 
 def write_layer(path: Path, layer: Layer, *, compress: bool = False) -> None:
     """Write a frame at once, and a map or anything large a window at a time."""
-    rows, columns = layer.shape
-    if not layer.place and layer.bands != RGB and rows * columns <= _FRAME_PIXELS:
-        return _write_frame(path, layer.load(), compress)
-    step = (MAP_BLOCK, 4 * MAP_BLOCK) if layer.striped else (2 * MAP_BLOCK, 2 * MAP_BLOCK)
-    pieces = ((window, layer.read(window)) for window in windows(layer.shape, step))
-    return write_map(path, layer, pieces, compress=compress)
+    write_derived(layer, {path: lambda same: same}, compress=compress)
 
 
-def write_map(
-    path: Path, layer: Layer, pieces: Iterable[tuple[Window, Array]], *, compress: bool = False
+def write_derived(
+    source: Layer, recipes: Mapping[Path, Callable[[Layer], Layer]], *, compress: bool = False
 ) -> None:
-    """Write a tiled (Geo)TIFF from the pixels of each window. Photos become 8-bit RGBA."""
+    """Write what each recipe makes of a layer, pixel by pixel. That is read only once."""
+    rows, columns = source.shape
+    if not source.place and source.bands != RGB and rows * columns <= _FRAME_PIXELS:
+        source = Layer.of(source.load())
+        for path, recipe in recipes.items():
+            _write_frame(path, recipe(source).load(), compress)
+        return
+    step = (MAP_BLOCK, 4 * MAP_BLOCK) if source.striped else (2 * MAP_BLOCK, 2 * MAP_BLOCK)
+    with ExitStack() as files:
+        writers = [
+            (files.enter_context(map_writer(path, recipe(source), compress=compress)), recipe)
+            for path, recipe in recipes.items()
+        ]
+        for window in windows(source.shape, step):
+            held = source.holding(window)
+            for write, recipe in writers:
+                write(window, recipe(held).read(window))
+
+
+@contextmanager
+def map_writer(
+    path: Path, layer: Layer, *, compress: bool = False
+) -> Iterator[Callable[[Window, Array], None]]:
+    """Yield what writes a window's pixels into a tiled (Geo)TIFF. Photos become 8-bit RGBA."""
     from rasterio import Affine
     from rasterio.windows import Window as GdalWindow
 
@@ -101,10 +120,13 @@ def write_map(
         if not is_photo:
             dataset.descriptions = layer.bands
         dataset.update_tags(**layer.provenance.to_tags())
-        for window, pixels in pieces:
+
+        def write(window: Window, pixels: Array) -> None:
             if is_photo:
                 pixels = to_bytes(np.concatenate([pixels, np.isfinite(pixels[:1])]))
             dataset.write(pixels, window=GdalWindow.from_slices(*window))
+
+        yield write
 
 
 def to_bytes(values: Array) -> Array:

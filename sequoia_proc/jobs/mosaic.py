@@ -36,7 +36,7 @@ from sequoia_proc.sources.flights import find_flights
 
 _MOST_ENLARGED = 8
 _SHARED_TAGS = ("camera", "serial", "time", "date", "calibration", "scale", "sensor_model")
-_SHARED_STEPS = ("altered", "steps", "simulated")
+_SHARED_STEPS = ("altered", "steps", "simulated", "formula")
 
 
 @dataclass(frozen=True)

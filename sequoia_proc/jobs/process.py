@@ -1,7 +1,8 @@
-"""Raw frames to index rasters or band stacks: `ndvi`, `index` and `reflectance`."""
+"""Raw frames to index rasters or band stacks: `ndvi` and `reflectance`."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,14 +12,13 @@ from sequoia_proc import stages
 from sequoia_proc.constants import PathLike, Paths
 from sequoia_proc.errors import CalibrationError, InputError, OutputError
 from sequoia_proc.flight.sorties import Flight
-from sequoia_proc.indices import find_index
 from sequoia_proc.io.files import as_paths
 from sequoia_proc.pipeline import flight_records as records
 from sequoia_proc.pipeline.flight_folders import FlightFolders, flight_records
 from sequoia_proc.pipeline.flight_records import CAPTURES_TABLE, PAGE_NAME, FlightResult
-from sequoia_proc.pipeline.flight_run import finished_captures, process_captures
+from sequoia_proc.pipeline.flight_run import ProductRun, process_captures
 from sequoia_proc.pipeline.options import FlightOptions, Settings
-from sequoia_proc.pipeline.plan import PER_BAND, STACK
+from sequoia_proc.pipeline.plan import PER_BAND, STACK, name_of
 from sequoia_proc.pipeline.planning import plan_flight
 from sequoia_proc.pipeline.survey import Survey, find_inputs, survey
 from sequoia_proc.radiometry.calibration import Calibration
@@ -33,13 +33,17 @@ _NOTHING_TO_DO = "Nothing has changed since the last run, so its results stand."
 
 @dataclass(frozen=True)
 class RunResult:
-    """`left_out` says why whole flights or stray files were not processed."""
+    """`left_out` says why whole flights or stray files were not processed.
+
+    From rasters or photos, `index` gives no `flights` but the `rasters` that it wrote.
+    """
 
     product: str
     output: Path
     flights: Sequence[FlightResult]
     left_out: Sequence[str]
     notes: Sequence[str]
+    rasters: Sequence[Path] = ()
 
 
 def ndvi(flights: Paths, output: PathLike = "ndvi", **options: Unpack[FlightOptions]) -> RunResult:
@@ -58,30 +62,7 @@ def ndvi(flights: Paths, output: PathLike = "ndvi", **options: Unpack[FlightOpti
         InputError: If there is no usable capture, or an option cannot be used.
         OutputError: If the output cannot be written, or a result that is protected is in the way.
     """
-    return index("ndvi", flights, output, **options)
-
-
-def index(
-    name: str, flights: Paths, output: PathLike | None = None, **options: Unpack[FlightOptions]
-) -> RunResult:
-    """Like `ndvi`, for any vegetation index.
-
-    Args:
-        name: One of `INDICES`.
-        flights: A folder of raw frames, searched in depth, or several.
-        output: By default, a folder called after the index.
-        **options: See `FlightOptions`.
-
-    Returns:
-        What was written for each flight, and what was left out.
-
-    Raises:
-        CalibrationError: If no flight can be calibrated as asked.
-        InputError: If there is no usable capture, or an option cannot be used.
-        OutputError: If the output cannot be written, or a result that is protected is in the way.
-    """
-    product = find_index(name).name
-    return _run(product, flights, Path(output or product), Settings(**options))
+    return process({"ndvi": Path(output)}, flights, Settings(**options))
 
 
 def reflectance(
@@ -107,54 +88,71 @@ def reflectance(
         InputError: If there is no usable capture, or an option cannot be used.
         OutputError: If the output cannot be written, or a result that is protected is in the way.
     """
-    return _run(PER_BAND if per_band else STACK, flights, Path(output), Settings(**options))
+    return process({PER_BAND if per_band else STACK: Path(output)}, flights, Settings(**options))
 
 
-def _run(product: str, sources: Paths, output: Path, settings: Settings) -> RunResult:
-    sources, earlier = as_paths(sources), flight_records(output)
-    inputs = find_inputs(sources, settings.panel_settings(), {f.resolve() for f in earlier})
+def process(outputs: Mapping[str, Path], sources: Paths, settings: Settings) -> RunResult:
+    """Make each product in its folder of `outputs`, in one pass over the raw frames."""
+    sources, products = as_paths(sources), ",".join(outputs)
+    output = outputs[products] if products in outputs else next(iter(outputs.values())).parent
+    earlier = [flight_records(folder) for folder in outputs.values()]
+    known = {folder.resolve() for of_product in earlier for folder in of_product}
+    inputs = find_inputs(sources, settings.panel_settings(), known)
     beside_panels = sorted({path.parent for path in inputs.panels})
     key = step_key(  # all that decides a run, and can be known without reading a frame
-        (product, settings.affecting_results(), [*inputs.settings.items()], inputs.other_images),
+        (products, settings.affecting_results(), [*inputs.settings.items()], inputs.other_images),
         (
             settings.token,
             stamps(inputs.frames),
             stamps_under(settings.calibration_from, *beside_panels),
         ),
     )
-    if not settings.force and (standing := _standing(earlier, key)):
-        results = [FlightResult.from_record(*entry) for entry in standing.items()]
-        notes = next(iter(standing.values()))["run"]["notes"]
-        return RunResult(product, output, results, [], [*notes, _NOTHING_TO_DO])
+    if not settings.force and all(standing := [_standing(each, key) for each in earlier]):
+        results = [FlightResult.from_record(*entry) for each in standing for entry in each.items()]
+        notes = next(iter(standing[0].values()))["run"]["notes"]
+        return RunResult(products, output, results, [], [*notes, _NOTHING_TO_DO])
     found = survey(inputs, settings)
     _require_wanted_panel(found, settings)
     details = {
         "inputs": [path.resolve() for path in sources],
         "run": _run_entry(key, found, settings),
     }
-    words = ["sequoia-proc", *_COMMANDS.get(product, ["index", product]), *sources, "-o", output]
+    words = ["sequoia-proc", *_COMMANDS.get(products, ["index", products]), *sources, "-o", output]
     command = command_line(words, settings.affecting_results(), vars(Settings()))
     command += " # and your own functions, from Python" * settings.has_functions
-    folders = FlightFolders(output, product, found.flights, found.capture_ids, settings.force)
+    folders = {
+        product: FlightFolders(
+            root, name_of(product), found.flights, found.capture_ids, settings.force
+        )
+        for product, root in outputs.items()
+    }
+
+    def opened(product: str, flight: Flight) -> AbstractContextManager[Output]:
+        folder = folders[product].folder_for(flight)
+        about = details | records.identity(flight) | {"folder": folder.resolve()}
+        return open_output(folder, name_of(product), about, command=command, force=settings.force)
+
     results, stopped, notes = [], list[InputError](), list(found.notes)
     for flight in found.flights:
         try:
-            calibration = stages.calibrate(flight, product)
-            folder = folders.folder_for(flight)
-            about = details | records.identity(flight) | {"folder": folder.resolve()}
-            with open_output(folder, product, about, command=command, force=settings.force) as out:
-                results.append(_process(product, flight, calibration, out, settings))
-            folders.finished(flight)
-            notes += out.notes
+            calibration = stages.calibrate(flight, products)
+            with ExitStack() as held:
+                outs = {product: held.enter_context(opened(product, flight)) for product in outputs}
+                results += _process(flight, calibration, outs, settings)
+            for product, out in outs.items():
+                folders[product].finished(flight)
+                notes += out.notes
         except InputError as error:
             if type(error) is OutputError:  # the next flight would fare no better
                 raise
             where = flight.captures[0].first.path.parent
             stopped.append(type(error)(f"Flight {flight.name} in {where}: {error}"))
-    folders.withdraw_superseded()
+    for of_product in folders.values():
+        of_product.withdraw_superseded()
+        notes += of_product.notes
     _require_some_result(results, stopped, found)
     left_out = [*map(str, stopped), *found.unreadable.values()]
-    return RunResult(product, output, results, left_out, [*notes, *folders.notes])
+    return RunResult(products, output, results, left_out, notes)
 
 
 def _run_entry(key: str, found: Survey, settings: Settings) -> Record:
@@ -187,35 +185,37 @@ def _standing(earlier: dict[Path, Record], key: str) -> dict[Path, Record]:
 
 
 def _process(
-    product: str, flight: Flight, calibration: Calibration, output: Output, settings: Settings
-) -> FlightResult:
-    plan, tasks = plan_flight(product, flight, calibration, output.staging, settings)
-    keys = plan.keys(tasks)
-    outcomes = finished_captures(output, tasks, keys)
-    missing = {task: key for task, key in zip(tasks, keys, strict=True) if task not in outcomes}
-    tables_key = step_key(keys, [capture.first.path for capture in flight.panels])
-    has_tables = not missing and output.finished(tables_key)
-    names = [name for task in missing for name in plan.files(task)]
-    output.prepare(
-        [*names, *(() if has_tables else records.FILES)], size=sum(map(plan.size_of, missing))
-    )
-    outcomes |= process_captures(output, plan, missing)
-    rows = [records.capture_row(task.capture) | outcomes[task].row for task in tasks]
-    rows += [records.capture_row(capture) | {"status": "panel"} for capture in flight.panels]
+    flight: Flight, calibration: Calibration, outputs: Mapping[str, Output], settings: Settings
+) -> Iterator[FlightResult]:
+    stagings = {product: output.staging for product, output in outputs.items()}
+    plan, tasks = plan_flight(stagings, flight, calibration, settings)
+    runs = {product: ProductRun(product, out, plan, tasks) for product, out in outputs.items()}
+    due_tables, size = {}, sum(plan.size_of(task) for run in runs.values() for task in run.missing)
+    for product, run in runs.items():
+        key = step_key([*run.keys.values()], [capture.first.path for capture in flight.panels])
+        names = [name for task in run.missing for name in plan.files(task)]
+        if run.missing or not run.output.finished(key):
+            due_tables[product], names = key, [*names, *records.FILES]
+        run.output.prepare(names, size=size)
+    process_captures(runs, plan, flight.name)
     altered = [f"These results are altered: {plan.chain.changes}."] * bool(plan.chain.changes)
-    summary = records.summary(rows, [*altered, *flight.notes, *calibration.notes])
-    if not has_tables:
-        thumbnails = {
-            t.capture.name: small for t in tasks if (small := outcomes[t].thumbnail) is not None
-        }
-        records.write_tables(output.staging, rows, calibration)
-        page = output.staged(PAGE_NAME)
-        write_report(
-            page, output.folder.name, product, flight, calibration, rows, thumbnails, summary
-        )
-        output.add(tables_key, records.FILES)
     about = records.flight_record(flight, calibration, plan, tasks)
-    return FlightResult.from_record(output.folder, output.commit(about | {"summary": summary}))
+    for product, run in runs.items():
+        output, outcomes = run.output, run.outcomes
+        rows = [records.capture_row(task.capture) | outcomes[task].row for task in tasks]
+        rows += [records.capture_row(capture) | {"status": "panel"} for capture in flight.panels]
+        summary = records.summary(rows, [*altered, *flight.notes, *calibration.notes])
+        if product in due_tables:
+            thumbnails = {
+                t.capture.name: small for t in tasks if (small := outcomes[t].thumbnail) is not None
+            }
+            records.write_tables(output.staging, rows, calibration)
+            page, name = output.staged(PAGE_NAME), output.folder.name
+            write_report(
+                page, name, name_of(product), flight, calibration, rows, thumbnails, summary
+            )
+            output.add(due_tables[product], records.FILES)
+        yield FlightResult.from_record(output.folder, output.commit(about | {"summary": summary}))
 
 
 def _require_some_result(

@@ -23,6 +23,7 @@ from sequoia_proc.io.files import (
     TIFF_SUFFIXES,
     whole_file,
 )
+from sequoia_proc.io.index_layers import lacking_bands
 from sequoia_proc.io.raster import Layer
 from sequoia_proc.io.writing import write_layer
 from sequoia_proc.pipeline.source_bands import BandFinder
@@ -65,7 +66,7 @@ class _Simulation:
     def write(self, image: Opened, from_m: float, targets: dict[float, Path]) -> bool:
         """Write one image at each height, and say whether its index had to stand in for bands."""
         layer, index, bands_lacking = image.layer, self.index, False
-        if index and layer.bands != (index,) and not set(INDICES[index].bands) <= set(layer.bands):
+        if index and layer.bands != (index,) and lacking_bands(layer.bands, find_index(index)):
             raise FrameError(
                 f"{image.source.path} lacks the bands of {index}. Name its bands with --bands, or "
                 "leave out --index."
@@ -79,7 +80,7 @@ class _Simulation:
         known = replace(known, flight=known.flight or image.flight, capture=image.capture)
         for to_m, path in targets.items():
             higher = self.camera.view_of(replace(layer, provenance=known), from_m, to_m, index)
-            if image.source.is_photo:
+            if image.source.is_photo and not index:
                 write_photo(path, higher.load().pixels, higher.provenance, image.source.path)
             else:
                 write_layer(path, higher, compress=self.compress)
@@ -156,8 +157,8 @@ def simulate_altitude(
     found = find_sources(source, lineage, TIFF_SUFFIXES + PHOTO_SUFFIXES, skip=[*outputs.values()])
     images, faults = open_all(found.sources, decoding)
     images = flown_near(images, flown_at, source)
-    tasks = _tasks(images, from_height, outputs, faults)
-    name = index and find_index(index).name
+    tasks = _tasks(images, from_height, outputs, faults, bool(index))
+    name = index and str(find_index(index))
     finder = BandFinder(stacks and stacks.resolve())
     simulation = _Simulation(camera, name, compress, finder)
     settings = vars(camera) | {"index": name, "compress": compress}
@@ -239,7 +240,11 @@ def _output_folders(
 
 
 def _tasks(
-    images: list[Opened], from_height: float | None, outputs: dict[float, Path], faults: list[str]
+    images: list[Opened],
+    from_height: float | None,
+    outputs: dict[float, Path],
+    faults: list[str],
+    as_tiff: bool,
 ) -> list[_Task]:
     tasks, refused = [], {}
     for image in images:
@@ -252,7 +257,7 @@ def _tasks(
         targets = {}
         for to_m, output in outputs.items():
             if from_m <= to_m * (1 if from_height else SAME_HEIGHT):
-                targets[to_m] = output.resolve() / image.source.relative
+                targets[to_m] = output.resolve() / image.source.copy_name(as_tiff)
             else:
                 refused[folder, to_m] = (
                     f"{image.source.path} was taken from {from_m:.0f} m, above --to {to_m:g}. Lost "

@@ -49,6 +49,7 @@ class FlightResult:
     registration_px: float | None
     failures: Sequence[str]
     notes: Sequence[str]
+    product: str
 
     @classmethod
     def from_record(cls, folder: Path, record: Record) -> Self:
@@ -56,7 +57,13 @@ class FlightResult:
         how = calibration["mode"], calibration["scale"], calibration["reason"]
         height = record["height_m"], record["height_source"]
         return cls(
-            folder.name, folder, record["camera"]["name"], *how, *height, **record["summary"]
+            folder.name,
+            folder,
+            record["camera"]["name"],
+            *how,
+            *height,
+            **record["summary"],
+            product=record["product"],
         )
 
 

@@ -1,6 +1,6 @@
 """Everything that is decided once per flight, and the work that is left for each capture."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -13,7 +13,6 @@ from sequoia_proc.arrays import Array
 from sequoia_proc.cameras.per_band import write_per_band
 from sequoia_proc.errors import FrameError
 from sequoia_proc.flight.scan import Capture
-from sequoia_proc.indices import INDICES
 from sequoia_proc.io.files import significant
 from sequoia_proc.io.reading import read_raster
 from sequoia_proc.io.writing import write_raster
@@ -30,6 +29,12 @@ STACK = "reflectance"
 PER_BAND = "per-band reflectance"
 _SAMPLE_STEP = 17
 _THUMBNAIL_WIDTH = 240
+
+
+def name_of(product: str) -> str:
+    """Without the formula of a user's own index."""
+    return product.partition("=")[0]
+
 
 type Row = dict[str, object]
 
@@ -58,24 +63,23 @@ class Outcome:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`product` is an index's name, `STACK` or `PER_BAND`. Rasters are written to `folder`."""
+    """`folders` says where each product's rasters go: indices as typed, `STACK` or `PER_BAND`."""
 
-    product: str
-    folder: Path
+    folders: Mapping[str, Path]
     rig: Rig
     typical: Measures
     chain: Chain
     settings: Settings
 
     def files(self, task: Task) -> list[str]:
-        endings = [f"_{band}" for band in task.bands] if self.product == PER_BAND else [""]
+        endings = [f"_{band}" for band in task.bands] if PER_BAND in self.folders else [""]
         return [f"{task.capture.name}{ending}.tif" for ending in endings]
 
-    def keys(self, tasks: Sequence[Task]) -> list[str]:
+    def keys(self, product: str, tasks: Sequence[Task]) -> list[str]:
         """For each task, a name that changes with anything that its result depends on."""
         rig, settings = self.rig, self.settings
         shared = step_key(
-            (self.product, self.typical, settings.skip, settings.token),
+            (product, self.typical, settings.skip, settings.token),
             (settings.black_level, settings.keep_all, settings.compress),
             (rig.grid, rig.near, [(view.optics, view.correction) for view in rig.views.values()]),
         )
@@ -89,26 +93,32 @@ class Plan:
 
     def size_of(self, task: Task) -> int:
         """About how many bytes its files take."""
-        bands = 1 if self.product in INDICES else len(task.bands)
+        bands = len(task.bands) if {STACK, PER_BAND} & {*self.folders} else 1
         return 4 * bands * self.rig.grid.width * self.rig.grid.height
 
-    def run(self, task: Task) -> Outcome:
+    def run(self, task: Task, products: Sequence[str]) -> dict[str, Outcome]:
         """Check, process and store one capture. Each check comes as early as it can."""
         if rejected := self._rejection(task.known):
-            return rejected
+            return dict.fromkeys(products, rejected)
         images = self.chain.on_the_sensor(task.capture, task.calibration)
         measures = _measured(task, images, self.rig.reference)
         if rejected := self._rejection(measures):
-            return rejected
-        if self.product == PER_BAND:
-            return self._kept(task, measures, self._write_per_band(task, images))
+            return dict.fromkeys(products, rejected)
+        if PER_BAND in products:
+            return {PER_BAND: self._kept(task, measures, self._write_per_band(task, images))}
         images = self.chain.on_the_grid(images, self.rig)
         measures = replace(measures, registration_px=images.provenance.registration_px)
         if rejected := self._rejection(measures):
-            return rejected
-        raster = self.chain.finished(images, self.product if self.product in INDICES else None)
-        write_raster(self.folder / self.files(task)[0], raster, compress=self.settings.compress)
-        return self._kept(task, measures, raster.pixels[-1])
+            return dict.fromkeys(products, rejected)
+        if len(products) > 1:
+            images.as_raster()  # which resamples each band once, for all of them
+        return {p: self._kept(task, measures, self._write(p, task, images)) for p in products}
+
+    def _write(self, product: str, task: Task, images: CaptureImages) -> Array:
+        raster = self.chain.finished(images, None if product == STACK else product)
+        path = self.folders[product] / self.files(task)[0]
+        write_raster(path, raster, compress=self.settings.compress)
+        return np.asarray(raster.pixels[-1])
 
     def _write_per_band(self, task: Task, images: CaptureImages) -> Array:
         """Photogrammetry programs take no NaN, so saturated pixels keep the least they can be."""
@@ -122,7 +132,7 @@ class Plan:
         raster, ceiling = self.chain.finished(images, None), CEILINGS[task.calibration.scale]
         for band, name in zip(task.bands, self.files(task), strict=True):
             whole = cv2.patchNaNs(raster.band(band).clip(0, ceiling), 0)
-            write_per_band(self.folder / name, capture.frames[band], whole)
+            write_per_band(self.folders[PER_BAND] / name, capture.frames[band], whole)
         return np.asarray(raster.pixels[-1])
 
     def _rejection(self, measures: Measures) -> Outcome | None:

@@ -1,5 +1,6 @@
 """From a flight and the user's settings to its plan and its tasks."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -23,7 +24,7 @@ _SHARPNESS_SAMPLE = 7
 
 
 def plan_flight(
-    product: str, flight: Flight, calibration: Calibration, folder: Path, settings: Settings
+    folders: Mapping[str, Path], flight: Flight, calibration: Calibration, settings: Settings
 ) -> tuple[Plan, list[Task]]:
     changes = [
         change if np.isfinite(change) else None for change in _light_changes(flight, calibration)
@@ -37,7 +38,7 @@ def plan_flight(
         steady_captures(flight, known),
     )
     chain = Chain(settings.skip, settings.replace or {}, settings.then)
-    if product == PER_BAND or "registration" in settings.skip:
+    if PER_BAND in folders or "registration" in settings.skip:
         rig = tagged_rig(steady, chain.undistorts)
     else:
         rig = fit_rig_to(steady, calibration.bands, height_m, chain.undistorts, settings.workers)
@@ -49,7 +50,7 @@ def plan_flight(
         quality.typical_of_flight(known, height_m), sharpness=median(sharp) if sharp else None
     )
     pictured = set(spread_sample(steady, _MOST_PICTURED))
-    return Plan(product, folder, rig, typical, chain, settings), [
+    return Plan(folders, rig, typical, chain, settings), [
         Task(capture, calibration.of(capture, calibration.bands), measures, capture in pictured)
         for capture, measures in zip(flight.captures, known, strict=True)
     ]

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from sequoia_proc.altitude import as_index
 from sequoia_proc.arrays import Array
 from sequoia_proc.cameras import read_frame
 from sequoia_proc.cameras.frame import Frame
@@ -16,6 +15,7 @@ from sequoia_proc.errors import FrameError
 from sequoia_proc.flight.scan import Capture
 from sequoia_proc.geometry.warp import Grid, View
 from sequoia_proc.indices import INDICES
+from sequoia_proc.io.index_layers import as_index
 from sequoia_proc.io.raster import Layer, Raster
 from sequoia_proc.io.reading import open_raster
 from sequoia_proc.pipeline.chain import Chain

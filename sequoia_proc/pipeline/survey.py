@@ -2,13 +2,15 @@
 
 import warnings
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Unpack
 
+from sequoia_proc.cameras import read_frame
 from sequoia_proc.constants import Paths
-from sequoia_proc.errors import InputError
+from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.flight.scan import Capture, find_frames, scan_frames
 from sequoia_proc.flight.sorties import Flight, flights, sorties
 from sequoia_proc.io.files import IMAGE_SUFFIXES, TIFF_SUFFIXES, as_paths
@@ -181,3 +183,12 @@ def _with_named_panels(
         return flight
     kept = [capture for capture in flight.sortie if not capture.is_panel or capture in named]
     return replace(flight, sortie=tuple(sorted([*kept, *added], key=lambda c: c.time)))
+
+
+def holds_raw_frames(sources: Sequence[Path]) -> bool:
+    """Whether a camera's own band file is among them, which then decides how they are read."""
+    for path in find_frames(sources, IMAGE_SUFFIXES):
+        if path.suffix.lower() in TIFF_SUFFIXES:
+            with suppress(FrameError):
+                return bool(read_frame(path))
+    return False

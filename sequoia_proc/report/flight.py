@@ -15,7 +15,6 @@ from sequoia_proc.errors import FrameError
 from sequoia_proc.flight.height import track
 from sequoia_proc.flight.sorties import Flight
 from sequoia_proc.geometry.registration import GOOD_RESIDUAL_PX
-from sequoia_proc.indices import INDICES
 from sequoia_proc.radiometry.calibration import Calibration
 from sequoia_proc.radiometry.panel import BandReading
 from sequoia_proc.radiometry.sunshine import seconds
@@ -59,7 +58,8 @@ def write_report(
 ) -> None:
     """`rows` are those of `captures.csv`, beginning with one for each of the flight's captures."""
     rows = rows[: len(flight.captures)]
-    quantity = product.upper() if product in INDICES else f"{calibration.bands[-1]} reflectance"
+    is_index = not product.endswith("reflectance")
+    quantity = product.upper() if is_index else f"{calibration.bands[-1]} reflectance"
     values = np.concatenate([[], *(small[np.isfinite(small)] for small in thumbnails.values())])
     low, high = _colour_range(product, values)
     left_out = [row for row in rows if row["status"] != "ok"]
@@ -76,7 +76,7 @@ def write_report(
         path,
         "sequoia_proc.report",
         "flight.html",
-        title=f"Flight {name}: {product.upper() if product in INDICES else product}",
+        title=f"Flight {name}: {product.upper() if is_index else product}",
         mood="care" if warnings and not mood else mood,
         verdict=verdict,
         warnings=warnings,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sequoia_proc.errors import InputError
 from sequoia_proc.io.files import (
+    HEIC_SUFFIXES,
     IMAGE_SUFFIXES,
     OTHER_IMAGE_SUFFIXES,
     PHOTO_SUFFIXES,
@@ -29,6 +30,13 @@ class Source:
     @property
     def is_photo(self) -> bool:
         return self.path.suffix.lower() in PHOTO_SUFFIXES
+
+    def copy_name(self, as_tiff: bool) -> Path:
+        """`relative`, for a changed copy. HEIC is only read, so its copy is a JPEG."""
+        if self.is_photo and as_tiff:
+            return self.relative.with_suffix(".tif")
+        is_heic = self.path.suffix.lower() in HEIC_SUFFIXES
+        return self.relative.with_suffix(".jpg") if is_heic else self.relative
 
     @property
     def files(self) -> list[Path]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from functools import lru_cache
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from sequoia_proc.cameras.photo import QUARTER_TURNS, attitude_tags, lens_tags
 from sequoia_proc.cameras.tags import Tags, optional, xmp_values
 from sequoia_proc.cameras.tiff_writer import xmp_packet
 from sequoia_proc.errors import FrameError
-from sequoia_proc.io.files import whole_file
+from sequoia_proc.io.files import HEIC_SUFFIXES, whole_file
 from sequoia_proc.io.raster import RGB, Layer, Provenance, Shape, Window
 from sequoia_proc.io.writing import to_bytes
 from sequoia_proc.runs.fingerprints import stamps
@@ -29,8 +30,12 @@ _FORMATS = ("JPEG", "PNG", "TIFF")
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
+    if is_heic := path.suffix.lower() in HEIC_SUFFIXES:
+        from pi_heif import register_heif_opener
+
+        register_heif_opener(thumbnails=False)
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        with Image.open(path, formats=_FORMATS + ("HEIF",) * is_heic) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image
@@ -54,7 +59,7 @@ def read_photo(path: Path, at_least: int | None = None) -> Array:
 def open_photo(path: Path) -> Layer:
     """A photo as a layer of `RGB` from 0 to 1. Its pixels are decoded when they are read."""
     with _opened(path) as image:
-        tags = Tags(path, _tag_values(path, image))
+        tags = Tags(path, _tag_values(image))
         turned = tags.values.get("Orientation") in QUARTER_TURNS
         shape = image.size if turned else (image.height, image.width)
         provenance = _provenance(tags, shape)
@@ -98,12 +103,13 @@ def write_photo(path: Path, pixels: Array, provenance: Provenance, original: Pat
         image.save(partial, kind, exif=packed, xmp=xmp, pnginfo=text, quality=95, subsampling=0)
 
 
-def _tag_values(path: Path, image: Image.Image) -> dict[str, Any]:
+def _tag_values(image: Image.Image) -> dict[str, Any]:
     """By the names that the TIFF reader gives them, with a ratio as two numbers."""
     values: dict[str, Any] = {}
-    with suppress(Exception), path.open("rb") as file:  # a photo with damaged tags is still a photo
+    with suppress(Exception):  # a photo with damaged tags is still a photo
+        block = BytesIO(image.info["exif"].removeprefix(b"Exif\0\0"))
         for name, tag in exifread.process_file(
-            file, details=False, extract_thumbnail=False
+            block, details=False, extract_thumbnail=False
         ).items():
             directory, _, tag_name = name.partition(" ")
             if directory in ("Image", "EXIF", "GPS"):

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 
+from sequoia_proc.constants import BANDS
 from sequoia_proc.errors import InputError
 from sequoia_proc.flight.sorties import Flight
-from sequoia_proc.indices import find_index
+from sequoia_proc.indices import find_indices
 from sequoia_proc.radiometry import calibration
 from sequoia_proc.radiometry.calibration import Calibration
 from sequoia_proc.radiometry.request import CalibrationRequest
@@ -24,8 +25,8 @@ def calibrate(flight: SurveyedFlight, product: str = "ndvi") -> Calibration:
 
     Args:
         flight: One of those that `sequoia_proc.read_flights` returned, whose options apply.
-        product: The index that is to be made, or `reflectance` for all bands. It does not change
-            the calibration, only whether that is good enough.
+        product: The index or indices that are to be made, or `reflectance` for all bands. It does
+            not change the calibration, only whether that is good enough.
 
     Returns:
         The calibration, for `to_reflectance`. Its `mode`, `scale` and `reason` say what was chosen.
@@ -34,11 +35,12 @@ def calibrate(flight: SurveyedFlight, product: str = "ndvi") -> Calibration:
         CalibrationError: If the flight cannot be calibrated as asked, or its witnesses disagree.
         InputError: If it lacks a band of the product.
     """
-    index = None if product.endswith("reflectance") else find_index(product)
-    bands = index.bands if index else flight.bands
+    indices = [] if product.endswith("reflectance") else find_indices(product)
+    bands = tuple(b for b in BANDS if any(b in index.bands for index in indices)) or flight.bands
     if absent := [band for band in bands if band not in flight.bands]:
         cause = next((fault for capture in flight.captures for fault in capture.faults), None)
         remedy = "Add those files, or choose an index of the bands that it has."
-        raise InputError(f"it has no {absent[0]} band, which {product} needs. {cause or remedy}")
-    request = replace(flight.request, ratios_only=bool(index and index.ratio))
+        needing = next(index.name for index in indices if absent[0] in index.bands)
+        raise InputError(f"it has no {absent[0]} band, which {needing} needs. {cause or remedy}")
+    request = replace(flight.request, ratios_only=bool(indices) and all(i.ratio for i in indices))
     return calibration.calibrate(flight, bands, request)

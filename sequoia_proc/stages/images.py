@@ -92,6 +92,11 @@ class CaptureImages:
             np.stack(strips, out=pixels[..., columns])
         return pixels
 
+    @property
+    def is_resampled(self) -> bool:
+        """Whether the pending warp has been done, so that its `pixels` are at hand."""
+        return bool(self.warp) and "pixels" in vars(self)
+
     def band(self, name: str) -> Array:
         """One band as float32 (row, column), with NaN for no data.
 

@@ -15,6 +15,7 @@ from sequoia_proc.constants import (
 )
 from sequoia_proc.errors import InputError
 from sequoia_proc.indices import find_index
+from sequoia_proc.io.index_layers import as_index, index_provenance, spectral_names
 from sequoia_proc.io.raster import HasRaster, Layer, Raster, band_number
 from sequoia_proc.patches.tiling import Patches, Tiling, cut
 from sequoia_proc.stages.geometry import on_grid
@@ -43,7 +44,7 @@ def index(stack: CaptureImages | Raster, name: str) -> Raster:
 
     Args:
         stack: What `register` or an earlier stage returned, or a raster with the index's bands.
-        name: One of `sequoia_proc.INDICES`; docs/method.md has their formulas.
+        name: One of `sequoia_proc.INDICES`, or `NAME=FORMULA`; see docs/method.md.
 
     Returns:
         A raster with one band, called after the index.
@@ -55,16 +56,17 @@ def index(stack: CaptureImages | Raster, name: str) -> Raster:
     formula = find_index(name)
     steps = then(stack.provenance.steps, f"index={formula.name}")
     for band in formula.bands:
-        band_number(stack.bands, band)
-    if isinstance(stack, Raster):
-        made = altitude.as_index(Layer.of(stack), formula.name).load()
+        band_number(spectral_names(stack.bands), band)
+    if isinstance(stack, Raster) or stack.is_resampled:
+        made = as_index(Layer.of(stack.as_raster()), name).load()
         return replace(made, provenance=replace(made.provenance, steps=steps))
     stack = on_grid(stack)
     assert stack.warp
     pixels = np.empty((1, stack.warp.grid.height, stack.warp.grid.width), np.float32)
     for columns, strips in stack.strips(formula.bands):  # the whole bands are never needed
         formula.of(strips, pixels[0, :, columns])
-    return Raster(pixels, (formula.name,), replace(stack.provenance, steps=steps))
+    known = index_provenance(stack.provenance, stack.bands, formula)
+    return Raster(pixels, (formula.name,), replace(known, steps=steps))
 
 
 def simulate_altitude(

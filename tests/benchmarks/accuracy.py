@@ -6,11 +6,12 @@ python tests/benchmarks/accuracy.py [SECTION...]
 import re
 import shutil
 import subprocess
+import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from hillside import Trial, season_errors
+from hillside import Trial, Visit, displacements, season_errors
 
 from timing import run_sections, tool  # isort: skip
 import growth_stages
@@ -177,6 +178,22 @@ def maps(work):
         print(name, about["reprojection_error_px"], about["overlap_difference"])
 
 
+def photo_maps(work):
+    started = time.process_time()
+    about = sequoia_proc.mosaic(DATA / "farm-photos", work / "farm").maps[0].summary
+    seconds = time.process_time() - started
+    print(
+        about["matched"], "placed,", about["reprojection_error_px"], f"px, {seconds:.0f} s of CPU"
+    )
+    two_visits(work / "halves", "farm-photos", "halves")
+    trial = Trial(7, texel_m=0.025)
+    Visit(trial, 60, 4, 6, (5120, 3840), barrel=0.06).write_photos(work / "photos")
+    (made,) = sequoia_proc.mosaic(work / "photos", work / "large").maps
+    true, seen = displacements(trial, trial.colours(60), made.path, 6, 18)
+    left = abs(np.polyval(np.polyfit(true, seen, 1), true) - seen) / made.summary["resolution_m"]
+    print(f"20 megapixels: median {np.median(left):.2f} px, worst {left.max():.2f}")
+
+
 def seasons(work):
     """Half of them have nothing but the trial itself to be aligned by."""
     for landmarks, days in ((True, (5, 60, 125)), (False, (30, 60, 110))):
@@ -197,7 +214,16 @@ def seasons(work):
         )
 
 
-SECTIONS = [registration, generic_sensor_model, synthetic, texture, calibration, maps, seasons]
+SECTIONS = [
+    registration,
+    generic_sensor_model,
+    synthetic,
+    texture,
+    calibration,
+    maps,
+    photo_maps,
+    seasons,
+]
 
 if __name__ == "__main__":
     run_sections(SECTIONS + growth_stages.SECTIONS)

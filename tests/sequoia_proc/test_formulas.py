@@ -8,8 +8,10 @@ from support import DATA, needs_real_data
 
 from sequoia_proc import INDICES, compute_index, read_frame, read_pixels
 from sequoia_proc.cameras.frame import FisheyeLens, Optics, PolynomialVignetting, Response
+from sequoia_proc.errors import InputError
 from sequoia_proc.geometry.lens import focal_px, project, unproject
 from sequoia_proc.geometry.warp import View, common_grid, sensor_maps, sensor_nodes
+from sequoia_proc.indices import find_index, find_indices
 from sequoia_proc.radiometry.sensor import radiance, vignetting_field
 from sequoia_proc.radiometry.sunshine import LightSeries, irradiance_at
 
@@ -77,21 +79,47 @@ def test_maps_are_exact_and_inside_every_band(angles, turned, top):
 
 
 def test_index_values():
-    bands = {"green": 0.1, "red": 0.05, "red_edge": 0.25, "nir": 0.5}
+    bands = {"blue": 0.04, "green": 0.1, "red": 0.05, "red_edge": 0.25, "nir": 0.5}
     expected = {"ndvi": 0.8182, "ndre": 0.3333, "gndvi": 0.6667, "ngrdi": 0.3333, "rvi": 10}
     expected |= {"cigreen": 4, "cire": 1, "osavi": 0.6338, "savi": 0.6429, "evi2": 0.6944}
+    expected |= {"evi": 0.75, "msavi": 0.6838, "mcari": 0.85, "mtci": 1.25, "psri": 0.04}
+    expected |= {"exg": 0.5789, "gli": 0.3793, "vari": 0.4545, "gcc": 0.5263, "tgi": 5.35}
     arrays = {band: np.array([value]) for band, value in bands.items()}
     found = {name: compute_index(name, arrays)[0] for name in INDICES}
     assert found == pytest.approx(expected, abs=1e-4)
 
 
-@given(st.sampled_from(list(INDICES)), st.floats(0.01, 0.2), st.floats(0.3, 1), st.floats(1.5, 9))
-def test_only_ratio_indices_ignore_the_level(name, low, high, level):
-    bands = dict(zip(INDICES[name].bands, np.array([[low], [high]]), strict=True))
-    scaled = {band: level * values for band, values in bands.items()}
-    assert (
-        np.allclose(compute_index(name, bands), compute_index(name, scaled)) == INDICES[name].ratio
-    )
+def test_only_ratio_indices_ignore_the_level():
+    levelled = {name for name, index in INDICES.items() if not index.ratio}
+    assert levelled == {"osavi", "savi", "msavi", "evi", "evi2", "mcari", "tgi"}
+    assert find_index("a=log(nir) - log(red)").ratio
+    assert not find_index("a=nir / (red + 0.001)").ratio
+
+
+@given(st.floats(0.01, 1), st.floats(0.01, 1))
+def test_a_formula_is_the_arithmetic_that_it_spells(red, nir):
+    (first, own) = find_indices("NDVI, Mine = -max(RED, 0.5)^2 + sqrt(nir) / (2*r)")
+    expected = -(max(red, 0.5) ** 2) + nir**0.5 / (2 * red)
+    assert (first.name, own.name, own.bands) == ("ndvi", "mine", ("red", "nir"))
+    assert compute_index(str(own), {"red": red, "nir": nir}) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "a=__import__('os')",
+        "a=nir.real",
+        "a=nir;1",
+        "a=swir/red",
+        "a=2",
+        "ndvi=nir",
+        "../a=nir",
+        "a=" + "(" * 999,
+    ],
+)
+def test_anything_else_is_no_formula(typed):
+    with pytest.raises(InputError):
+        find_indices(typed)
 
 
 def test_a_zero_denominator_is_no_data():

@@ -218,8 +218,8 @@ def test_a_shapefile_that_has_lost_its_side_files(encoding):
 
 def test_every_image_that_is_not_used_is_counted(run):
     write_photos("in", {"a": 2})
-    Path("in/a/phone.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
-    assert "1 HEIC file(s)" in run("simulate-altitude", "in", "--from", 4, "--to", 8, status=3)
+    Path("in/a/drone.DNG").write_bytes(b"II*\0")
+    assert "1 DNG file(s)" in run("simulate-altitude", "in", "--from", 4, "--to", 8, status=3)
     write_foreign("in/wow!/map.tif", FLAT)
     assert "2 JPG file(s)" in run("tile", "in", status=3)
 
