@@ -23,6 +23,7 @@ nav:
   - commands.md
   - stages.md
   - maps.md
+  - trials.md
   - altitude.md
   - classification.md
   - studies.md

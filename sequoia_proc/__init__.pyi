@@ -15,14 +15,17 @@ from .io.reading import read_raster as read_raster
 from .io.writing import write_raster as write_raster
 from .jobs.align import align as align
 from .jobs.demo import demo as demo
+from .jobs.grid import grid as grid
 from .jobs.index import index as index
 from .jobs.inspection import inspect as inspect
 from .jobs.mosaic import mosaic as mosaic
 from .jobs.plots import plots as plots
 from .jobs.process import ndvi as ndvi
 from .jobs.process import reflectance as reflectance
+from .jobs.run import run as run
 from .jobs.simulate import simulate_altitude as simulate_altitude
 from .jobs.tile import tile as tile
+from .jobs.zones import zones as zones
 from .patches.store import read_patches as read_patches
 from .pipeline.options import FlightOptions as FlightOptions
 from .pipeline.survey import read_flights as read_flights

@@ -101,17 +101,17 @@ def sample_table(cells: pd.DataFrame, root: Path) -> pd.DataFrame:
 def from_store(folder: Path, scratch: Scratch | None = None) -> Samples:
     store = patch_store.read_patches(folder)
     path = folder / patch_store.TABLE_NAME
-    texts = {column: "str" for column in patch_store.COLUMNS if column not in _NUMBERS}
+    texts = {column: "str" for column in (*patch_store.COLUMNS, "plot") if column not in _NUMBERS}
     try:
         cells = pd.read_csv(path, dtype=texts, keep_default_na=False, na_values=[""])
         cells = cells if "limits" in cells else _from_version_1(cells)
-        cells = cells[list(patch_store.COLUMNS)]
+        cells = cells[[*patch_store.COLUMNS, *({"plot"} & {*cells})]]
         intact = cells["index"].between(0, len(store.pixels) - 1).all() and len(cells)
     except OSError, ValueError, TypeError, KeyError:
         intact = False
     if not intact:
         raise InputError(f"{path} is missing or was changed. Run `sequoia-proc tile` again.")
-    for column in ("flight", "capture"):
+    for column in {"flight", "capture", "plot"} & {*cells}:
         cells[column] = cells[column].str.replace(FORMULA_GUARD, "", regex=True)
     shape = store.pixels.shape[1:]
     file = PixelFile(folder / patch_store.PIXELS_NAME, store.offset, "<f4", shape, scratch)

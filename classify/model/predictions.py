@@ -10,7 +10,7 @@ from classify.data.samples import Samples
 from classify.data.stages import UNKNOWN, Stages
 from classify.model.confidence import Answers
 from sequoia_proc.io.files import csv_file, inert
-from sequoia_proc.io.raster import LIMITS
+from sequoia_proc.io.raster import merged_limits
 
 TABLE_NAME = "predictions.csv"
 _TRACING = ("flight", "capture", "date", "time", "latitude", "longitude", "top", "left", "limits")
@@ -57,13 +57,9 @@ def summarised(
             "unknown_share": unknown,
             "unknown_because": np.where(unknown > 0, why.groupby(list(keys), sort=False).max(), ""),
             **{f"share_{name}": shares[name].to_numpy() for name in stages.names},
-            "limits": groups["limits"].unique().map(_every_limit).to_numpy(),
+            "limits": groups["limits"].unique().map(merged_limits).to_numpy(),
         }
     )
-
-
-def _every_limit(texts: Sequence[str]) -> str:
-    return ", ".join(word for word in LIMITS if any(word in text for text in texts))
 
 
 def write_frame(path: Path, table: pd.DataFrame) -> None:

@@ -2,7 +2,7 @@
 
 import click
 
-from sequoia_proc.cli import demo, flights, inspection, maps, rasters
+from sequoia_proc.cli import demo, fields, flights, inspection, maps, rasters
 from sequoia_proc.cli.shell import Program
 from sequoia_proc.version import __version__
 
@@ -28,6 +28,9 @@ for command in (
     rasters.tile,
     maps.mosaic,
     maps.align,
-    maps.plots,
+    fields.grid,
+    fields.plots,
+    fields.zones,
+    fields.run,
 ):
     main.add_command(command)

@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 import sequoia_proc
+from sequoia_proc.cli.fields import describe_plots
 from sequoia_proc.cli.flights import describe_run
-from sequoia_proc.cli.maps import describe_maps, describe_plots
+from sequoia_proc.cli.maps import describe_maps
 from sequoia_proc.cli.rasters import describe_tiles
 from sequoia_proc.cli.shell import finish, output_option
 from sequoia_proc.io.files import quoted
@@ -29,4 +30,7 @@ def demo(output: Path, seed: int) -> None:
     describe_maps(result.maps)
     click.echo(f"Wrote a map of growth stages for each date to {result.stage_maps}")
     describe_plots(result.plots)
-    finish(f"cd {quoted(output)}, then sequoia-proc ndvi flight_dir/")
+    finish(
+        f"open {quoted(result.plots.page)}; or cd {quoted(output)}, then sequoia-proc ndvi "
+        f"flight_dir/"
+    )

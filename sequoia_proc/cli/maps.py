@@ -1,4 +1,4 @@
-"""The commands that make and read maps: `mosaic`, `align` and `plots`."""
+"""The commands that make maps: `mosaic` and `align`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -19,12 +19,11 @@ from sequoia_proc.cli.shell import (
     output_option,
     workers_option,
 )
-from sequoia_proc.constants import NDVI_COVER, Blend
+from sequoia_proc.constants import Blend
 from sequoia_proc.io.files import quoted
 
 if TYPE_CHECKING:
     from sequoia_proc.jobs.mosaic import MosaicResult
-    from sequoia_proc.jobs.plots import PlotsResult
 
 
 @click.command()
@@ -89,34 +88,6 @@ def align(maps: tuple[Path, ...], to: Path, output: Path, **options: Any) -> Non
     finish(f"sequoia-proc plots {quoted(output)} BOUNDARIES", result.notes, result.left_out)
 
 
-@click.command()
-@click.argument("maps", metavar="MAP...", nargs=-1, required=True, type=PATH)
-@click.argument("boundaries", type=PATH)
-@output_option("plots.csv")
-@click.option(
-    "--cover-above",
-    type=float,
-    show_default=f"{NDVI_COVER} for NDVI",
-    help="Greater values count as vegetation.",
-)
-@bands_option
-@decoding_options
-@force_option
-@workers_option
-def plots(maps: tuple[Path, ...], boundaries: Path, output: Path, **options: Any) -> None:
-    """Measure each plot on one or more maps.
-
-    BOUNDARIES is a GeoJSON, GeoPackage, Shapefile or KML file.
-
-    \b
-    Example:
-      sequoia-proc plots maps/ plots.geojson
-    """
-    result = sequoia_proc.plots(maps, boundaries, output, **options)
-    describe_plots(result)
-    finish(f"open {quoted(result.page)}", result.notes, result.left_out)
-
-
 def describe_maps(result: MosaicResult) -> None:
     from sequoia_proc.report.map import alignment_text, overlap_text
 
@@ -135,8 +106,3 @@ def describe_maps(result: MosaicResult) -> None:
         click.echo(f"  {alignment_text(about['alignment'])}")
         size = f"{about['width']:,} x {about['height']:,} px of {about['resolution_m']:g} m"
         click.echo(f"  Wrote {made.path} ({size}); see {made.path.with_suffix('.html').name}")
-
-
-def describe_plots(result: PlotsResult) -> None:
-    read = f"{counted(result.plots, 'plot')} and {counted(result.maps, 'map')}"
-    click.echo(f"Read {read}; wrote {counted(len(result.rows), 'row')} to {result.output}")

@@ -4,7 +4,8 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,81 +13,116 @@ import shapely
 
 from sequoia_proc.arrays import Array
 from sequoia_proc.constants import NDVI_COVER
-from sequoia_proc.geometry.homography import transform_points
-from sequoia_proc.indices import INDICES, compute_index
+from sequoia_proc.errors import FrameError
+from sequoia_proc.fields.soil import soil_index, soil_threshold
+from sequoia_proc.indices import Index, compute_index
+from sequoia_proc.io.index_layers import as_index, spectral_names, unfit_for, vigour_index
 from sequoia_proc.io.outlines import Boundaries
-from sequoia_proc.io.raster import Georeference, Layer, Window, size_of, windows
+from sequoia_proc.io.raster import Georeference, Layer, Window, shifted, size_of, windows
 from sequoia_proc.mapping.masks import inside_shapes
 from sequoia_proc.runs.batch import run_whole
 from sequoia_proc.sources.maps import quality_of
 from sequoia_proc.sources.opening import Opened
 
 type Row = dict[str, Any]
-VALUE_COLUMNS = ("mean", "median", "std", "p10", "p90", "cover", "standard_error")
+VALUE_COLUMNS = (
+    "mean",
+    "median",
+    "std",
+    "p10",
+    "p90",
+    "cover",
+    "standard_error",
+    "canopy_mean",
+    "soil_below",
+)
 _STEP = (1024, 2048)
+_PERCENTILES = np.array([0.1, 0.5, 0.9])
+_LEAST_CANOPY = 0.01  # fewer pixels than this share are noise
 _MOST_HELD = 12_000_000
 _MOST_RANKED = 20_000_000  # of a larger plot's pixels, an even sample gives the percentiles
 
 
+@dataclass(frozen=True)
+class Measuring:
+    """The options of `plots`. With `indices`, only those get rows."""
+
+    cover_above: float | None = None
+    soil_below: float | None = None
+    indices: Sequence[Index] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """A plot on a map's grid. `pixels` is how many it holds, with those beyond the map's edge."""
+    """A plot on a map's grid. `pixels` is how many it holds, with those beyond the map's edge.
+
+    `window` is the part of the map around it, which is empty if it lies beside the map.
+    """
 
     layer: Layer
     place: Georeference
     shape: Any
+    window: Window
+    share_on_map: float
 
     @property
     def pixels(self) -> float:
         a, b, _, d, e, _ = self.place.transform
         return float(self.shape.area / abs(a * e - b * d))
 
-    @cached_property
-    def window(self) -> Window:
-        """The part of the map around it, which is empty if it lies beside the map."""
-        points = transform_points(
-            np.linalg.inv(self.place.matrix), shapely.get_coordinates(self.shape)
-        )
-        size = self.layer.shape[::-1]
-        left, top = np.floor(points.min(0)).clip(0, size).astype(int).tolist()
-        right, bottom = np.ceil(points.max(0)).clip(0, size).astype(int).tolist()
-        return slice(top, bottom), slice(left, right)
-
     def values(self) -> Iterator[Array]:
         """(band, pixel), a part at a time."""
         top, left = (part.start for part in self.window)
-        for rows, columns in windows(size_of(self.window), _STEP):
-            window: Window = (
-                slice(top + rows.start, top + rows.stop),
-                slice(left + columns.start, left + columns.stop),
-            )
+        for part in windows(size_of(self.window), _STEP):
+            window = shifted(part, top, left)
             if (inside := inside_shapes([self.shape], self.place, window)).any():
                 yield np.array([plane[inside] for plane in self.layer.read(window)])
 
     def valid_share(self, valid: int, on_map: int) -> float:
-        rows, columns = self.layer.shape
-        corners = np.array([(0, 0), (columns, 0), (columns, rows), (0, rows)])
-        extent = shapely.Polygon(transform_points(self.place.matrix, corners))
-        return float(valid / max(on_map, 1) * (self.shape & extent).area / self.shape.area)
+        return valid / max(on_map, 1) * self.share_on_map
+
+
+def outlines_on(layer: Layer, outlines: Boundaries, path: Path) -> list[Outline]:
+    """Raises `FrameError` if the coordinates of the map at `path` cannot be tied to theirs."""
+    assert layer.place
+    place, (rows, columns) = layer.place, layer.shape
+    shapes = outlines.in_crs(place.crs, path)
+    pixels = shapely.transform(shapes, lambda xy: place.pixels_at(xy) + 0.5)
+    shares = shapely.area(shapely.clip_by_rect(pixels, 0, 0, columns, rows)) / shapely.area(pixels)
+    bounds = shapely.bounds(pixels).clip(0, (columns, rows) * 2)
+    edges = np.hstack([np.floor(bounds[:, :2]), np.ceil(bounds[:, 2:])]).astype(int).tolist()
+    return [
+        Outline(layer, place, shape, (slice(top, bottom), slice(left, right)), share)
+        for shape, (left, top, right, bottom), share in zip(
+            shapes, edges, shares.tolist(), strict=True
+        )
+    ]
 
 
 class _Tally:
     def __init__(self, step: int, threshold: float | None) -> None:
         self._step, self._threshold = step, threshold
-        self._sums, self._sample = np.zeros(4), [np.empty(0, np.float32)]
+        self._sums, self._sample = np.zeros(6), [np.empty(0, np.float32)]
 
-    def add(self, values: Array) -> None:
-        valid = values[np.isfinite(values)]
+    def add(self, values: Array, is_canopy: Array | None) -> None:
+        is_valid = np.isfinite(values)
+        valid = values[is_valid]
         wide = valid.astype(float)
+        canopy = wide[:0] if is_canopy is None else wide[is_canopy[is_valid]]
         above = np.count_nonzero(valid > (self._threshold or 0))
-        self._sums += np.array([len(valid), wide.sum(), wide @ wide, above])
+        self._sums += np.array(
+            [len(valid), wide.sum(), wide @ wide, above, len(canopy), canopy.sum()]
+        )
         self._sample.append(valid[:: self._step].copy())
 
     def row(self) -> Row:
-        count, total, squares, above = self._sums.tolist()
+        count, total, squares, above, canopy_count, canopy_total = self._sums.tolist()
         if not count:
             return {"pixels": 0}
-        p10, median, p90 = np.percentile(np.concatenate(self._sample), [10, 50, 90]).tolist()
+        ranked = np.sort(np.concatenate(self._sample))
+        ranks = _PERCENTILES * (len(ranked) - 1)
+        below, beyond = ranked[np.floor(ranks).astype(int)], ranked[np.ceil(ranks).astype(int)]
+        p10, median, p90 = (below + ranks % 1 * (beyond - below)).tolist()
         return {
             "mean": total / count,
             "median": median,
@@ -94,55 +130,91 @@ class _Tally:
             "p10": p10,
             "p90": p90,
             "cover": None if self._threshold is None else above / count,
+            "canopy_mean": canopy_total / canopy_count
+            if canopy_count > _LEAST_CANOPY * count
+            else None,
             "pixels": int(count),
         }
 
 
 def measure_plots(
-    image: Opened, outlines: Boundaries, cover_above: float | None, workers: int | None
+    image: Opened, outlines: Boundaries, asked: Measuring, workers: int | None
 ) -> list[list[Row]]:
-    """The rows of each plot on a map. Raises `FrameError` if the map is damaged anywhere."""
-    layer, place = image.layer, image.layer.place
-    assert place
-    plots = [Outline(layer, place, s) for s in outlines.in_crs(place.crs, image.source.path)]
+    """The rows of each plot on a map.
 
-    quality = quality_of(image)
-    if quality and quality.place:
-        centres = dict(
-            zip((plot.shape for plot in plots), outlines.in_crs(quality.place.crs), strict=True)
-        )
-
-    def rows_of(plot: Outline) -> list[Row]:
-        rows = [_stage_row(plot)] if layer.provenance.stages else _band_rows(plot, cover_above)
-        errors = _standard_errors(quality, centres[plot.shape]) if quality else {}
-        rows = [row | errors.get(row["band"], {}) if row["pixels"] else row for row in rows]
-        return [row | {"limits": ", ".join(layer.provenance.limits(row["band"]))} for row in rows]
+    Raises `FrameError` if the map is damaged anywhere, or gives none of the indices.
+    """
+    layer, path = image.layer, image.source.path
+    plots = outlines_on(layer, outlines, path)
+    if layer.provenance.stages:
+        quantities: dict[str, str | None] = {}
+    else:
+        quantities = _quantities(image, asked.indices)
+        if asked.soil_below is None:
+            asked = replace(asked, soil_below=soil_threshold(layer, [p.window for p in plots]))
 
     def measure(group: list[Outline]) -> dict[Outline, list[Row]]:
         held = layer.holding(_around(group)) if len(group) > 1 else layer
-        return {plot: rows_of(replace(plot, layer=held)) for plot in group}
+        return {
+            plot: _band_rows(replace(plot, layer=held), quantities, asked)
+            if quantities
+            else [_stage_row(replace(plot, layer=held))]
+            for plot in group
+        }
 
-    groups = _sharing_rows(plots) if layer.striped else [[plot] for plot in plots]
-    measured = run_whole(measure, groups, image.source.path.stem, workers)
+    measured = run_whole(measure, _sharing_rows(plots), path.stem, workers)
     by_plot = {plot: rows for group in measured for plot, rows in group.items()}
-    return [by_plot[plot] for plot in plots]
+    limits = {
+        name: ", ".join(as_index(layer, typed).provenance.limits(name))
+        for name, typed in (quantities or {"stage": None}).items()
+    }
+    return [
+        [
+            row
+            | (errors.get(row["band"], {}) if row["pixels"] else {})
+            | {"limits": limits[row["band"]]}
+            for row in by_plot[plot]
+        ]
+        for plot, errors in zip(plots, _standard_errors(image, outlines), strict=True)
+    ]
 
 
-def _standard_errors(quality: Layer, shape: Any) -> dict[str, Row]:
-    """By band. What makes views differ is wider than a plot, so its pixels do not average it
-    out."""
-    assert quality.place
-    outline = Outline(quality, quality.place, shape.buffer(0.71 * (quality.pixel_m or 0), 2))
-    cells = np.hstack([np.empty((len(quality.bands), 0)), *outline.values()])
+def _quantities(image: Opened, indices: Sequence[Index]) -> dict[str, str | None]:
+    """What gets a row, each with the index that must be taken for it, if any."""
+    bands = image.layer.bands
+    if not indices:
+        return dict.fromkeys(bands) | (
+            {"ndvi": "ndvi"} if vigour_index(bands) == "ndvi" and "ndvi" not in bands else {}
+        )
+    wanted = [index for index in indices if index.name not in bands]
+    # A map of one of the indices stands as it is, beside those of the others.
+    for index in wanted if len(bands) > 1 or len(wanted) == len(indices) else ():
+        if why := unfit_for(image.layer, index):
+            raise FrameError(f"{image.source.path} {why}")
     return {
-        band.removesuffix("_error"): {"standard_error": float(np.nanmean(values))}
-        for band, values in zip(quality.bands, cells, strict=True)
-        if band.endswith("_error") and np.isfinite(values).any()
+        i.name: str(i) if i in wanted else None
+        for i in indices
+        if len(bands) > 1 or i not in wanted
     }
 
 
+def _standard_errors(image: Opened, outlines: Boundaries) -> list[dict[str, Row]]:
+    """By plot and band. What makes views differ is wider than a plot, so its pixels do not average
+    it out."""
+    if not (quality := quality_of(image)):
+        return [{} for _ in outlines.shapes]
+    return [
+        {
+            band.removesuffix("_error"): {"standard_error": float(valid.mean())}
+            for band, cells in zip(quality.bands, quality.read(plot.window), strict=True)
+            if band.endswith("_error") and (valid := cells[np.isfinite(cells)]).size
+        }
+        for plot in outlines_on(quality, outlines, image.source.path)
+    ]
+
+
 def _sharing_rows(plots: Sequence[Outline]) -> list[list[Outline]]:
-    """Plots to read at once, since each read of a striped file unpacks its rows from end to end."""
+    """Plots to read at once, since each read opens the file, and unpacks whole rows or tiles."""
     groups: list[list[Outline]] = []
     around = plots[0].window
     height = max(1, int(np.median([size_of(plot.window)[0] for plot in plots])))
@@ -170,22 +242,30 @@ def _around(plots: Sequence[Outline]) -> Window:
     return reduce(_union, (plot.window for plot in plots))
 
 
-def _band_rows(outline: Outline, cover_above: float | None) -> list[Row]:
-    """A row for each band, and for the NDVI of a stack that has its bands."""
-    bands = outline.layer.bands
-    derived = ("ndvi",) if set(INDICES["ndvi"].bands) <= set(bands) and "ndvi" not in bands else ()
-    thresholds = {band: cover_above if len(bands) == 1 else None for band in bands}
-    if "ndvi" in (*bands, *derived):
-        thresholds["ndvi"] = NDVI_COVER if cover_above is None else cover_above
+def _band_rows(outline: Outline, quantities: dict[str, str | None], asked: Measuring) -> list[Row]:
+    bands, soil = outline.layer.bands, soil_index(outline.layer.bands)
+    thresholds = dict.fromkeys(quantities, asked.cover_above if len(quantities) == 1 else None)
+    if "ndvi" in quantities:
+        thresholds["ndvi"] = NDVI_COVER if asked.cover_above is None else asked.cover_above
     step = 1 + int(min(outline.pixels, math.prod(outline.layer.shape)) * len(bands) // _MOST_RANKED)
-    tallies, on_map = {band: _Tally(step, threshold) for band, threshold in thresholds.items()}, 0
+    tallies, on_map = {name: _Tally(step, threshold) for name, threshold in thresholds.items()}, 0
     for values in outline.values():
         named = dict(zip(bands, values, strict=True))
-        named |= {name: compute_index(name, named) for name in derived}
+        spectral = dict(zip(spectral_names(bands), values, strict=True))
+        named |= {
+            name: compute_index(typed, spectral) for name, typed in quantities.items() if typed
+        }
+        is_canopy = None
+        if soil and asked.soil_below is not None:
+            vigour = named[soil] if soil in named else compute_index(soil, spectral)
+            is_canopy = vigour > asked.soil_below
         on_map += values.shape[1]
-        for band, tally in tallies.items():
-            tally.add(named[band])
-    rows = [{"band": band, **tally.row()} for band, tally in tallies.items()]
+        for name, tally in tallies.items():
+            tally.add(named[name], is_canopy)
+    rows = [
+        {"band": name, **tally.row(), "soil_below": asked.soil_below}
+        for name, tally in tallies.items()
+    ]
     return [row | {"valid_share": outline.valid_share(row["pixels"], on_map)} for row in rows]
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from sequoia_proc.arrays import Array
+from sequoia_proc.errors import InputError
 from sequoia_proc.indices import Index, compute_index, find_index
 from sequoia_proc.io.raster import RGB, Layer, Provenance, Window
 
@@ -74,3 +76,25 @@ def _usual_level(layer: Layer, index: Index) -> float:
     valid = sample[layer.bands.index(index.bands[-1])]
     valid = valid[np.isfinite(valid)]
     return float(np.median(valid)) if valid.size else 0.0
+
+
+def vigour_index(bands: Sequence[str]) -> str | None:
+    """What tells crop from soil in a layer of several bands."""
+    return "exg" if tuple(bands) == RGB else "ndvi" if {"red", "nir"} <= {*bands} else None
+
+
+def as_one_band(layer: Layer, path: Path, name: str | None = None) -> Layer:
+    """The index that is named, or else the layer's only band or its `vigour_index`."""
+    name = name or vigour_index(layer.bands)
+    if not name and len(layer.bands) > 1:
+        raise InputError(
+            f"{path} holds {', '.join(layer.bands)}. Give a map of one index, or name its bands "
+            f"with --bands."
+        )
+    if (
+        name
+        and layer.bands != (find_index(name).name,)
+        and (why := unfit_for(layer, find_index(name)))
+    ):
+        raise InputError(f"{path} {why}")
+    return as_index(layer, name)

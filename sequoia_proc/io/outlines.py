@@ -91,11 +91,27 @@ class Boundaries:
     def areas_m2(self) -> list[float]:
         import shapely
 
-        in_degrees = self._moved(WGS84)
-        longitude, latitude = shapely.get_coordinates(in_degrees)[0]
+        return [significant(area, 6) for area in shapely.area(self._in_metres().shapes).tolist()]
+
+    def shrunk(self, metres: float) -> Boundaries:
+        """Each outline less a margin. Raises `InputError` if nothing is left of one."""
+        import shapely
+
+        local = self._in_metres()
+        shapes = shapely.buffer(local.shapes, -metres, join_style="mitre")
+        if (gone := np.flatnonzero(shapely.is_empty(shapes))).size:
+            raise InputError(
+                f"--buffer {metres:g} leaves nothing of {self.names()[gone[0]]} in {self.path}. "
+                "Give less than half of a plot's width, in metres."
+            )
+        return replace(self, shapes=replace(local, shapes=shapes)._moved(self.crs))
+
+    def _in_metres(self) -> Boundaries:
+        import shapely
+
+        longitude, latitude = shapely.get_coordinates(self._moved(WGS84))[0]
         equal_area = f"+proj=laea +lon_0={longitude} +lat_0={latitude} +datum=WGS84"
-        areas = shapely.area(replace(self, shapes=in_degrees, crs=WGS84)._moved(equal_area))
-        return [significant(area, 6) for area in areas.tolist()]
+        return replace(self, shapes=self._moved(equal_area), crs=equal_area)
 
     def in_crs(self, crs: str, of: object = "the images") -> Array:
         """The shapes in the coordinate system `of` some file. Raises `FrameError` if that one

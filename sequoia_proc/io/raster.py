@@ -1,6 +1,6 @@
 """Pixels with their band names, provenance and place."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Protocol, Self, get_args
 
@@ -178,6 +178,12 @@ class HasRaster(Protocol):
     def as_raster(self) -> Raster: ...
 
 
+def merged_limits(texts: Iterable[str]) -> str:
+    """The words of `LIMITS` that are in any of these cells, as one cell."""
+    every = ",".join(texts)
+    return ", ".join(word for word in LIMITS if word in every)
+
+
 def band_number(bands: Sequence[str], name: str) -> int:
     if name not in bands:
         raise InputError(f"There is no band '{name}' here. Choose from {', '.join(bands)}.")
@@ -235,16 +241,8 @@ class Layer:
 
     def holding(self, window: Window) -> Layer:
         """The same layer with one window in memory, for many small reads within it."""
-        pixels, starts = self.read(window), [part.start for part in window]
-
-        def read(inner: Window) -> Array:
-            rows, columns = (
-                slice(part.start - start, part.stop - start)
-                for part, start in zip(inner, starts, strict=True)
-            )
-            return pixels[:, rows, columns]
-
-        return replace(self, read=read)
+        pixels, (top, left) = self.read(window), (part.start for part in window)
+        return replace(self, read=lambda inner: pixels[:, *shifted(inner, -top, -left)])
 
     def load(self) -> Raster:
         return Raster(self.read(self.whole), self.bands, self.provenance, self.place)
@@ -261,3 +259,10 @@ def windows(shape: Shape, step: Shape) -> list[Window]:
         for top in range(0, shape[0], step[0])
         for left in range(0, shape[1], step[1])
     ]
+
+
+def shifted(window: Window, down: int, right: int) -> Window:
+    rows, columns = window
+    return slice(rows.start + down, rows.stop + down), slice(
+        columns.start + right, columns.stop + right
+    )

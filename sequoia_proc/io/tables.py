@@ -16,9 +16,10 @@ from sequoia_proc.io.files import FORMULA_GUARD
 
 MAX_BYTES = 100_000_000
 MAX_ROWS = 1_000_000
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # with more to choose from, short tables are misread
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that fits; guessing misreads short tables
 _HEADER_WITHIN = 30
 _NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?"
+_THOUSANDS = r"(?<=\d)[.\s](?=\d{3}([.\s]\d{3})*,\d+$)"  # before a decimal comma
 _MISSING = re.compile(
     r"|[-–—?./_]+|<?n[./]?[ad]\.?>?|nan|null|missing|#(n/?[avbd]|\w+[!?]|div/0!)", re.I
 )
@@ -43,6 +44,17 @@ class Table:
                 "1234.56, with nothing between the thousands."
             )
         return float(text.replace(",", "."))
+
+    def plain(self, column: str) -> list[str]:
+        """Its cells, empty where they say so, and with a decimal point if all are numbers."""
+        cells = ["" if is_missing(row[column]) else row[column] for row in self.rows]
+        numbers = [re.sub(_THOUSANDS, "", cell.replace("−", "-")) for cell in cells]
+        # 1,250 may be a thousand and a quarter, and so stays as it was written.
+        if all(re.fullmatch(f"|{_NUMBER}", n) for n in numbers) and not all(
+            re.fullmatch(r"[^,]*|-?[1-9]\d{0,2},\d{3}", n) for n in numbers
+        ):
+            return [number.replace(",", ".") for number in numbers]
+        return cells
 
 
 def is_missing(cell: str) -> bool:
@@ -94,12 +106,12 @@ def read_text(path: Path) -> str:
             raise InputError(
                 f"{path} is over {MAX_BYTES // 10**6} MB. Keep only the rows that are needed."
             )
-        decoded = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
+        readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=10)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check its name.") from error
-    if decoded is None:
+    if not readings:
         raise InputError(f"{path} is not text. Save it as CSV in UTF-8.")
-    return str(decoded)
+    return str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
 
 
 def _is_header(names: Sequence[str], required: Sequence[str]) -> bool:

@@ -3,10 +3,9 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,7 @@ from sequoia_proc.io.outlines import read_boundaries
 from sequoia_proc.io.raster import LIMITS, Raster, Window
 from sequoia_proc.io.writing import write_raster
 from sequoia_proc.mapping.footprints import Footprint, footprints, placements_in
-from sequoia_proc.mapping.masks import Masks, parse_polygon, within_boundary, within_polygon
+from sequoia_proc.mapping.masks import Masks, Plots, parse_polygon, within_polygon
 from sequoia_proc.patches import store
 from sequoia_proc.patches.tiling import Keep, Patches, Tiling, cut
 from sequoia_proc.runs.batch import run_batch
@@ -27,7 +26,7 @@ from sequoia_proc.runs.fingerprints import stamps_under, step_key
 from sequoia_proc.runs.lineage import Lineage
 from sequoia_proc.runs.output import open_output
 from sequoia_proc.runs.records import Record, command_line
-from sequoia_proc.sources.finding import Source, find_sources
+from sequoia_proc.sources.finding import find_sources
 from sequoia_proc.sources.opening import Opened, notes_on, open_all
 from sequoia_proc.sources.selection import flown_near, sampled, without
 
@@ -82,7 +81,7 @@ def tile(
         max_no_data: Patches with a greater share of no data are left out.
         mask: An image that is black where to leave out, or a folder with one for each capture.
         polygon: Keep what is inside these pixels, given as `X,Y X,Y ...`.
-        boundary: Keep what is inside the outlines in this file.
+        boundary: Keep what is inside the outlines in this file, and give each patch its `plot`.
         flown_at: Use only the flights at about this height, in metres.
         exclude: Captures or flights to leave out; `*` stands for any text.
         sample: Take this many frames of each flight.
@@ -137,7 +136,8 @@ def tile(
             names = [store.PIXELS_NAME, store.TABLE_NAME]
             names += [n for image in chosen for n in _file_names(image, tiling)] if files else []
             out.prepare(names, origins)
-            parts = _parts(chosen, tiling, _keeper(grounds, mask, polygon, boundary), faults)
+            plots = Plots(read_boundaries(Path(boundary)), grounds) if boundary else None
+            parts = _parts(chosen, tiling, _keeper(mask, polygon, plots), faults)
             cuts = run_batch(
                 lambda part: cut(part[0].layer, tiling, *part[1:]),
                 parts,
@@ -147,7 +147,9 @@ def tile(
             )
             with closing(cuts):
                 pieces = zip((image for image, *_ in parts), cuts, strict=True)
-                made |= _write(out.staging, pieces, (len(made["bands"]), size, size), files, faults)
+                made |= _write(
+                    out.staging, pieces, (len(made["bands"]), size, size), files, plots, faults
+                )
             made["left_out"] = [*dict.fromkeys(faults)]
             if not made["kept"]:
                 raise InputError(_why_none(source, made))
@@ -188,10 +190,11 @@ def _write(
     pieces: Iterable[tuple[Opened, Patches | FrameError]],
     shape: tuple[int, int, int],
     files: bool,
+    plots: Plots | None,
     faults: list[str],
 ) -> Counter[str]:
     counts = Counter(kept=0, with_gaps=0, outside=0)
-    with store.store_writer(folder, shape) as append:
+    with store.store_writer(folder, shape, bool(plots)) as append:
         for image, patches in pieces:
             if isinstance(patches, FrameError):
                 faults.append(str(patches))
@@ -199,7 +202,10 @@ def _write(
             counts.update(
                 kept=len(patches.places), with_gaps=patches.with_gaps, outside=patches.outside
             )
-            append(patches, image.about_patches(shape[-1]))
+            centres = patches.places[:, :1:-1] + (shape[-1] - 1) / 2
+            append(
+                patches, image.about_patches(shape[-1]), plots.at(image, centres) if plots else []
+            )
             if files:
                 _write_files(folder, image, patches)
     return counts
@@ -214,22 +220,15 @@ def _why_none(source: Path, made: Record) -> str:
 
 
 def _keeper(
-    grounds: Mapping[Source, Footprint | str],
-    mask: PathLike | None,
-    polygon: str | None,
-    boundary: PathLike | None,
+    mask: PathLike | None, polygon: str | None, plots: Plots | None
 ) -> Callable[[Opened], Keep | None]:
     masks = Masks.at(Path(mask)) if mask else None
     corners = parse_polygon(polygon) if polygon else None
-    outline_in = cache(read_boundaries(Path(boundary)).in_crs) if boundary else None
 
     def keep_for(image: Opened) -> Keep | None:
         tests = [masks.keep(image.layer, image.capture)] if masks else []
         tests += [within_polygon(corners, image.layer)] if corners is not None else []
-        if outline_in:
-            if isinstance(ground := grounds[image.source], str):
-                raise FrameError(f"{image.source.path}: {ground}. Use --mask or --polygon for it.")
-            tests.append(within_boundary(outline_in(ground.crs), ground))
+        tests += [plots.keep(image)] if plots else []
         return (lambda window: np.all([test(window) for test in tests], 0)) if tests else None
 
     return keep_for

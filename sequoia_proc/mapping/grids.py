@@ -8,11 +8,12 @@ import cv2
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.io.crs import reprojected
-from sequoia_proc.io.raster import Georeference, Layer, Shape, Window, size_of
+from sequoia_proc.io.crs import WGS84, is_metric, reprojected, utm_zone
+from sequoia_proc.io.raster import Georeference, Layer, Raster, Shape, Window, size_of, windows
 from sequoia_proc.io.reducing import sampled
 
 _NODE_STEP = 16
+_MOST_READ = 2048
 
 
 def covering(
@@ -68,3 +69,27 @@ def resampled(
         return sampled(layer, x, y, factor, nearest=is_classes)
 
     return replace(layer, shape=shape, read=read, place=grid, striped=False)
+
+
+def overview(layer: Layer, grid: Georeference, shape: Shape) -> Raster:
+    """`resampled` into memory. However much finer the layer is, little of it is held at a time."""
+    moved, shrink = resampled(layer, grid, shape), (grid.pixel_m or 1) / (layer.pixel_m or 1)
+    step = _NODE_STEP * max(1, int(_MOST_READ / max(shrink, 1) / _NODE_STEP))
+    pixels = np.empty((len(layer.bands), *shape), np.float32)
+    for window in windows(shape, (step, step)):
+        pixels[:, *window] = moved.read(window)
+    return Raster(pixels, layer.bands, layer.provenance, grid)
+
+
+def metric_crs(layer: Layer) -> str:
+    """Its own coordinate system if that is in metres of the ground, or else its UTM zone."""
+    assert layer.place
+    is_own = is_metric(layer.place.crs, layer.place.centres(np.zeros(2)))
+    return layer.place.crs if is_own else utm_zone(*corners_of(layer, WGS84).mean(0))
+
+
+def around(places: Array, layer: Layer, crs: str, side: int) -> tuple[Georeference, Shape]:
+    """A grid of at most `side` px for looking at these places, with a margin."""
+    margin = 0.06 * np.ptp(places, axis=0).max()
+    bounds = np.array([places.min(0) - margin, places.max(0) + margin])
+    return covering(bounds, crs, max(np.ptp(bounds, axis=0).max() / side, (layer.pixel_m or 0) / 4))

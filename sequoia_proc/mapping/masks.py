@@ -1,8 +1,9 @@
 """Which pixels of a raster to keep: by a mask image, a polygon of pixels, or a field's outline."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,13 @@ from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.io.decoding import Decoding
 from sequoia_proc.io.files import PHOTO_SUFFIXES, TIFF_SUFFIXES, visible_files
 from sequoia_proc.io.gdal import open_dataset, placeless_allowed
+from sequoia_proc.io.outlines import Boundaries
 from sequoia_proc.io.raster import Georeference, Layer, Window
 from sequoia_proc.io.reading import open_raster
 from sequoia_proc.mapping.footprints import Footprint
 from sequoia_proc.patches.tiling import Keep
+from sequoia_proc.sources.finding import Source
+from sequoia_proc.sources.opening import Opened
 
 _PIXELS = Georeference("", (1, 0, 0, 0, 1, 0))
 
@@ -61,6 +65,34 @@ def within_boundary(shapes: Array, footprint: Footprint) -> Keep:
         return inside_shapes(seen[shapely.area(seen) > 0], _PIXELS, window)
 
     return keep
+
+
+class Plots:
+    """Outlines, for images whose footprints are known."""
+
+    def __init__(self, outlines: Boundaries, grounds: Mapping[Source, Footprint | str]) -> None:
+        import shapely
+
+        self._names, self._grounds = np.array(outlines.names(), object), grounds
+        self._tree = cache(lambda crs: shapely.STRtree(outlines.in_crs(crs)))
+
+    def keep(self, image: Opened) -> Keep:
+        ground = self._ground(image)
+        return within_boundary(self._tree(ground.crs).geometries, ground)
+
+    def at(self, image: Opened, pixels: Array) -> list[str]:
+        """The name of the outline at each (column, row), or of the nearest."""
+        import shapely
+
+        if not len(pixels):
+            return []
+        ground = self._ground(image)
+        return [*self._names[self._tree(ground.crs).nearest(shapely.points(ground.to_map(pixels)))]]
+
+    def _ground(self, image: Opened) -> Footprint:
+        if isinstance(ground := self._grounds[image.source], str):
+            raise FrameError(f"{image.source.path}: {ground}. Use --mask or --polygon for it.")
+        return ground
 
 
 def parse_polygon(text: str) -> Array:

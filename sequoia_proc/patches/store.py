@@ -1,7 +1,7 @@
 """Patches on disk: one array of pixels, and a table that traces each to its source."""
 
 import csv
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,25 +27,27 @@ _TRACING = (
 )
 COLUMNS = (*_NAMING, "row", "col", *_TRACING, "top", "left", "index", "flight_id", "limits")
 
-type Append = Callable[[Patches, Mapping[str, object]], None]
+type Append = Callable[[Patches, Mapping[str, object], Sequence[str]], None]
 
 
 @contextmanager
-def store_writer(folder: Path, patch_shape: tuple[int, ...]) -> Iterator[Append]:
-    """Yield a function that appends patches, given what is known of their source."""
+def store_writer(folder: Path, patch_shape: tuple[int, ...], has_plots: bool) -> Iterator[Append]:
+    """Yield a function that appends patches, given what is known of their source, and their
+    plots."""
     count = 0
     with (
-        csv_file(folder / TABLE_NAME, COLUMNS) as table,
+        csv_file(folder / TABLE_NAME, [*COLUMNS, *["plot"] * has_plots]) as table,
         whole_file(folder / PIXELS_NAME) as partial,
         partial.open("wb") as pixels,
     ):
 
-        def append(patches: Patches, about: Mapping[str, object]) -> None:
+        def append(patches: Patches, about: Mapping[str, object], plots: Sequence[str]) -> None:
             nonlocal count
             name, trace = (csv_cells(map(about.get, part)) for part in (_NAMING, _TRACING))
             more = csv_cells([about.get("flight_id"), about.get("limits")])
+            ends = [f",{csv_cells([plot])}" for plot in plots] or [""] * len(patches)
             table.writelines(
-                f"{name},{row},{col},{trace},{top},{left},{index},{more}\n"
+                f"{name},{row},{col},{trace},{top},{left},{index},{more}{ends[index - count]}\n"
                 for index, (row, col, top, left) in enumerate(patches.places.tolist(), count)
             )
             pixels.write(np.ascontiguousarray(patches.pixels).data)

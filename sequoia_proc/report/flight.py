@@ -19,7 +19,7 @@ from sequoia_proc.radiometry.calibration import Calibration
 from sequoia_proc.radiometry.panel import BandReading
 from sequoia_proc.radiometry.sunshine import seconds
 from sequoia_proc.report.charts import Axis, Series, chart
-from sequoia_proc.report.colours import INDEX_STOPS, coloured, hex_colour
+from sequoia_proc.report.colours import GREY_STOPS, INDEX_STOPS, coloured, hex_colour, stretch
 from sequoia_proc.report.page import picture_uri, write_page
 
 _MOST_LISTED = 200
@@ -43,6 +43,7 @@ _VERDICTS = {
     "not be compared with any others.",
 }
 
+type _Scale = tuple[float, float, tuple[str, ...]]  # its ends, and its colours
 type Rows = Sequence[Mapping[str, Any]]
 
 
@@ -61,7 +62,7 @@ def write_report(
     is_index = not product.endswith("reflectance")
     quantity = product.upper() if is_index else f"{calibration.bands[-1]} reflectance"
     values = np.concatenate([[], *(small[np.isfinite(small)] for small in thumbnails.values())])
-    low, high = _colour_range(product, values)
+    (low, high), stops = stretch([values]), INDEX_STOPS if is_index else GREY_STOPS
     left_out = [row for row in rows if row["status"] != "ok"]
     residuals = _column(rows, "registration_px")
     mood, verdict = _MOODS[calibration.mode], _VERDICTS[calibration.mode]
@@ -84,10 +85,10 @@ def write_report(
         calibration=calibration,
         summary=summary,
         quantity=quantity,
-        scale={"low": low, "high": high, "stops": ", ".join(INDEX_STOPS)},
-        track=_track(flight, _column(rows, "median"), low, high),
+        scale={"low": low, "high": high, "stops": ", ".join(stops)},
+        track=_track(flight, _column(rows, "median"), (low, high, stops)),
         light=_light(flight, calibration),
-        histogram=_histogram(values, quantity, low, high),
+        histogram=_histogram(values, quantity, (low, high, stops)),
         registration=chart(
             [Series("", np.arange(1, len(rows) + 1), residuals, "dots")],
             Axis("capture", whole=True),
@@ -98,7 +99,7 @@ def write_report(
         panels=_panels(calibration),
         drift=_drift(calibration),
         thumbnails={
-            capture: picture_uri(coloured(small, low, high))
+            capture: picture_uri(coloured(small, low, high, stops))
             for capture, small in thumbnails.items()
         },
         left_out=left_out[:_MOST_LISTED],
@@ -110,19 +111,11 @@ def _column(rows: Rows, name: str) -> Array:
     return np.array([row.get(name) for row in rows], float)
 
 
-def _colour_range(product: str, values: Array) -> tuple[float, float]:
-    """NDVI always has one scale, so that two reports can be laid side by side."""
-    if product == "ndvi" or not values.size:
-        return 0.0, 1.0
-    low, high = (float(f"{value:.2g}") for value in np.percentile(values, [1, 99]))
-    return low, max(high, low + 0.01)
-
-
-def _track(flight: Flight, medians: Array, low: float, high: float) -> object:
+def _track(flight: Flight, medians: Array, scale: _Scale) -> object:
     east, north, _ = track(flight.captures).T
     if not np.isfinite(east).any():
         return None
-    colours = [hex_colour(rgb) for rgb in coloured(medians, low, high)]
+    colours = [hex_colour(rgb) for rgb in coloured(medians, *scale)]
     colours = [
         colour if np.isfinite(m) else "#bb3127" for colour, m in zip(colours, medians, strict=True)
     ]
@@ -155,12 +148,12 @@ def _light(flight: Flight, calibration: Calibration) -> object:
     )
 
 
-def _histogram(values: Array, quantity: str, low: float, high: float) -> object:
+def _histogram(values: Array, quantity: str, scale: _Scale) -> object:
     if not values.size:
         return None
-    counts, edges = np.histogram(values, 50, (min(low, np.percentile(values, 0.5)), high))
+    counts, edges = np.histogram(values, 50, (min(scale[0], np.percentile(values, 0.5)), scale[1]))
     centres = (edges[1:] + edges[:-1]) / 2
-    colours = [hex_colour(rgb) for rgb in coloured(centres, low, high)]
+    colours = [hex_colour(rgb) for rgb in coloured(centres, *scale)]
     shares = 100 * counts / values.size
     marks = [
         Series("", centres, shares, colour="#c5ccc8"),

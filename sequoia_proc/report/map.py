@@ -1,7 +1,7 @@
 """A map's colour preview, its frames' footprints, and its page."""
 
-import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,49 +9,20 @@ import cv2
 import numpy as np
 
 from sequoia_proc.arrays import Array
-from sequoia_proc.indices import INDICES
 from sequoia_proc.io.crs import WGS84, reprojected
 from sequoia_proc.io.files import significant, write_json
 from sequoia_proc.io.raster import LIMITS, RGB, Raster
-from sequoia_proc.io.writing import to_bytes
 from sequoia_proc.mapping.anchoring import ALIGNED, CONTROLLED, REFERENCE, UNASKED
 from sequoia_proc.mapping.placement import Placed
 from sequoia_proc.report.charts import Axis, Series, chart
-from sequoia_proc.report.colours import INDEX_STOPS, NO_DATA, coloured
+from sequoia_proc.report.colours import INDEX_STOPS, coloured
 from sequoia_proc.report.page import picture_uri, write_page, write_picture
+from sequoia_proc.report.viewer import picture_of, viewer
 
 PREVIEW_SIDE = 1400
 _GOOD_TIE_PX = 1.5
 _GOOD_INDEX_OVERLAP, _GOOD_BAND_OVERLAP = 0.03, 0.15
 _MOST_LISTED = 200
-
-
-def colour_scale(small: Raster) -> tuple[float, float] | None:
-    """The same for every map of a ratio index, so that dates can be compared by eye."""
-    if len(small.bands) > 1:
-        return None
-    if small.bands[0] in INDICES and INDICES[small.bands[0]].ratio:
-        return 0.0, 1.0
-    low, high = np.nanpercentile(small.pixels, [1, 99]).tolist()
-    return math.floor(10 * low) / 10, math.floor(10 * high + 1) / 10
-
-
-def preview(small: Raster) -> Array:
-    """An index in colour, and a stack with its longest wavelength as red."""
-    if small.bands == RGB:
-        return (
-            np.where(np.isnan(small.pixels), NO_DATA, to_bytes(small.pixels))
-            .transpose(1, 2, 0)
-            .astype("u1", "C")
-        )
-    if scale := colour_scale(small):
-        return coloured(small.pixels[0], *scale)
-    wanted = [band for band in ("nir", "red", "green") if band in small.bands]
-    order = wanted if len(wanted) == 3 else (small.bands[::-1] * 2)[:3]
-    planes = np.dstack([small.band(band) for band in order])
-    rgb = to_bytes((planes / np.nanpercentile(planes, 99, (0, 1))).clip(0) ** 0.6)
-    rgb[np.isnan(planes[..., 0])] = NO_DATA
-    return rgb
 
 
 def write_footprints(path: Path, frames: Sequence[Placed]) -> None:
@@ -127,8 +98,14 @@ def write_map_report(
     frames: Sequence[Placed],
     summary: Mapping[str, Any],
 ) -> None:
-    rgb = preview(small)
-    write_picture(picture, rgb)
+    write_picture(picture, picture_of(small))
+    shown = {"false colour" if small.bands != RGB else "colour": small}
+    if len(small.bands) > 1:  # a click on one band tells its value
+        shown |= {
+            band: replace(small, pixels=small.band(band)[None], bands=(band,))
+            for band in small.bands
+            if band not in RGB
+        }
     cameras = np.array([frame.camera.pose[:2] for frame in frames])
     cameras -= cameras.min(0)
     matched = np.array([frame.pose.matched for frame in frames])
@@ -139,7 +116,6 @@ def write_map_report(
     ]
     unmatched = [f"{f.image.capture}: placed from GPS." for f in frames if not f.pose.matched]
     spread = next(band for band in reversed(quality.bands) if band.endswith("_spread"))
-    shrink = min(1.0, 1060 / rgb.shape[1])
     write_page(
         page,
         "sequoia_proc.report",
@@ -147,12 +123,9 @@ def write_map_report(
         title=f"Map of {summary['flight']}",
         summary=summary,
         warnings=warnings_on(summary),
-        picture=picture_uri(
-            cv2.resize(rgb, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
-        ),
+        view=viewer([*shown.values()], [*shown]),
         bands=small.bands,
         alignment=alignment_text(summary["alignment"]),
-        scale=colour_scale(small),
         stops=", ".join(INDEX_STOPS),
         cameras=chart(dots, Axis("east, m"), Axis("north, m"), to_scale=True),
         exceptions=(summary["left_out"] + unmatched)[:_MOST_LISTED],

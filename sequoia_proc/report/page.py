@@ -34,12 +34,13 @@ def _for_sharing(value: object) -> object:
 
 def encoded(rgb: Array, suffix: str) -> bytes:
     quality = [cv2.IMWRITE_JPEG_QUALITY, 85] if suffix == ".jpg" else []
-    return cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), quality)[1].tobytes()
+    return cv2.imencode(suffix, rgb if rgb.ndim == 2 else rgb[..., ::-1], quality)[1].tobytes()
 
 
-def picture_uri(rgb: Array) -> str:
-    """8-bit (row, column, RGB) as the source of an `<img>`."""
-    return "data:image/jpeg;base64," + base64.b64encode(encoded(rgb, ".jpg")).decode()
+def picture_uri(rgb: Array, suffix: str = ".jpg") -> str:
+    """8-bit (row, column, RGB), or grey, as the source of an `<img>`."""
+    kind = "jpeg" if suffix == ".jpg" else suffix[1:]
+    return f"data:image/{kind};base64," + base64.b64encode(encoded(rgb, suffix)).decode()
 
 
 def write_picture(path: Path, rgb: Array) -> None:

@@ -73,9 +73,10 @@ def replacing(
     made_from: Iterable[Path] = (),
     command: str | None = None,
     force: bool = False,
+    name: str = RECORD_NAME,
 ) -> Iterator[Output]:
     """A run of a single step: the block writes some of these `names` to their staged paths."""
-    with open_output(folder, product, details, command=command, force=force) as output:
+    with open_output(folder, product, details, command=command, force=force, name=name) as output:
         origins = Lineage().origins(made_from, output.earlier_steps)
         output.prepare(names, origins)
         yield output

@@ -10,8 +10,10 @@ from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.io.decoding import Decoding
 from sequoia_proc.io.raster import Layer
 from sequoia_proc.io.reading import open_raster
-from sequoia_proc.sources.finding import QUALITY, Listing
+from sequoia_proc.runs.lineage import Lineage
+from sequoia_proc.sources.finding import QUALITY, Listing, find_sources
 from sequoia_proc.sources.opening import Opened, open_all
+from sequoia_proc.sources.stacks import stacked
 
 
 def open_maps(listings: Sequence[Listing], decoding: Decoding) -> tuple[list[Opened], list[str]]:
@@ -55,3 +57,13 @@ def quality_of(image: Opened) -> Layer | None:
         if quality.provenance == image.layer.provenance:
             return Layer.of(quality.load())
     return None
+
+
+def open_map(path: Path, lineage: Lineage, decoding: Decoding) -> Opened:
+    """The one map that a command works on."""
+    maps, _ = open_maps([find_sources(path, lineage)], decoding)
+    if len(joined := stacked(maps)) > 1:
+        raise InputError(
+            f"{path} holds {len(joined)} maps. Name one, such as {maps[-1].source.path}."
+        )
+    return joined[0][0]

@@ -81,6 +81,7 @@ class SyntheticFlight:
     drift_per_hour: float = 0.0
     gps_from_s: float = -np.inf
     gps_noise_m: float = 0.3
+    gps_bias_m: tuple[float, float] = (0.0, 0.0)
     compass_error_deg: float = 0.0
     tag_panels: bool = True
     grey_target: float | None = None
@@ -180,7 +181,9 @@ class SyntheticFlight:
 
     def _exposure(self, index: int) -> Exposure:
         pose = self.poses[index]
-        error = np.random.default_rng([self.seed, index]).normal(0, self.gps_noise_m, 3)
+        error = np.random.default_rng([self.seed, index]).normal(
+            (*self.gps_bias_m, 0), self.gps_noise_m
+        )
         east, north, up = np.add((pose.east_m, pose.north_m, pose.height_m), error).tolist()
         longitude, latitude = to_degrees(np.array([east, north])).tolist()
         position = Position(latitude, longitude, (ORIGIN.altitude_m or 0) + up)

@@ -12,8 +12,6 @@ SOIL = {"blue": 0.07, "green": 0.10, "red": 0.13, "red_edge": 0.16, "nir": 0.19}
 TRACK = {"blue": 0.17, "green": 0.22, "red": 0.26, "red_edge": 0.30, "nir": 0.33}
 GREEN_LEAF = {"blue": 0.03, "green": 0.09, "red": 0.035, "red_edge": 0.30, "nir": 0.55}
 RIPE_LEAF = {"blue": 0.07, "green": 0.17, "red": 0.19, "red_edge": 0.33, "nir": 0.42}
-PLOTS_ACROSS = 4
-TRACK_WIDTH_M = 1.4
 _ROW_SPACING_M = 0.36
 
 
@@ -43,6 +41,8 @@ class Scene:
     seed: int = 0
     size: int = 2048
     texel_m: float = 0.03
+    plots_across: int = 4
+    track_m: float = 1.4
 
     @property
     def side_m(self) -> float:
@@ -56,14 +56,14 @@ class Scene:
 
     def plot_corners(self, margin_m: float = 0.5) -> dict[str, Array]:
         """East and north of each plot's corners, `margin_m` inside its tracks."""
-        plot_m = self.side_m / PLOTS_ACROSS
-        half = (plot_m - TRACK_WIDTH_M) / 2 - margin_m
+        plot_m = self.side_m / self.plots_across
+        half = (plot_m - self.track_m) / 2 - margin_m
         square = half * np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
-        middle = (PLOTS_ACROSS - 1) / 2
+        middle = (self.plots_across - 1) / 2
         return {
             f"{chr(ord('A') + row)}{column + 1}": square
             + np.multiply((column - middle, middle - row), plot_m)
-            for row, column in np.ndindex(PLOTS_ACROSS, PLOTS_ACROSS)
+            for row, column in np.ndindex(self.plots_across, self.plots_across)
         }
 
     @cached_property
@@ -72,14 +72,14 @@ class Scene:
         field = np.random.default_rng(self.seed)  # the same plots and poor patches all season
         day = np.random.default_rng([self.seed, list(STAGES).index(self.stage)])
         metres = np.arange(self.size, dtype=np.float32) * self.texel_m
-        plot_m = self.side_m / PLOTS_ACROSS
-        plot = (metres // plot_m).astype(int) % PLOTS_ACROSS
-        plot_vigour = field.normal(0, 0.07, (PLOTS_ACROSS,) * 2).astype(np.float32)
+        plot_m = self.side_m / self.plots_across
+        plot = (metres // plot_m).astype(int) % self.plots_across
+        plot_vigour = field.normal(0, 0.07, (self.plots_across,) * 2).astype(np.float32)
         vigour = 1 + plot_vigour[plot][:, plot] + 0.04 * self._noise(field, 1.5)
         vigour -= 0.45 * np.clip(self._noise(field, 4.0) - 1.1, 0, 1)
         from_track = np.abs((metres + plot_m / 2) % plot_m - plot_m / 2)
         edge = np.minimum.outer(from_track, from_track) + 0.05 * self._noise(field, 0.3)
-        track = np.clip((TRACK_WIDTH_M / 2 - edge) / 0.12 + 0.5, 0, 1)
+        track = np.clip((self.track_m / 2 - edge) / 0.12 + 0.5, 0, 1)
         spacing = self.side_m / round(self.side_m / max(_ROW_SPACING_M, 6 * self.texel_m))
         from_row = np.abs(metres / spacing % 1 - 0.5) * 2
         reach = 1.15 * growth.cover * vigour + 0.16 * self._noise(day, 0.1) - from_row

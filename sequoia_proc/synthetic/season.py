@@ -1,9 +1,11 @@
-"""One flight at each growth stage of the same field, as it would lie on a card."""
+"""One flight at each growth stage of the same trial, as it would lie on a card."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
+
+import numpy as np
 
 from sequoia_proc.io.files import write_csv, write_text
 from sequoia_proc.radiometry.panel_settings import FILE_NAME
@@ -19,6 +21,10 @@ from sequoia_proc.synthetic.scene import STAGES, Scene
 
 _FIRST_DAY = datetime(2024, 6, 18, 1, 30)
 _DAYS_APART = 18
+_TRIAL = Scene(plots_across=10, track_m=0.8)
+_ROWS, _COLUMNS = "DEFG", range(3, 9)  # the plots that every flight shows
+_GPS_BIASES_M = (0, 0), (2.4, -1.1), (-1.6, 2.0), (0.9, 2.7), (-2.5, -1.4)
+_VARIETIES = "Akane", "Botan", "Chiyo", "Daichi", "Emi", "Fuji"
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,8 @@ class Season:
                 f"DCIM/{number + 1:04d}",
                 SyntheticFlight(
                     poses=[*panel_shot(0), *survey_lines(60, lines=2, per_line=2, seed=seed)],
-                    scene=Scene(stage, self.seed),
+                    scene=replace(_TRIAL, stage=stage, seed=self.seed),
+                    gps_bias_m=_GPS_BIASES_M[number],
                     start=first_day + timedelta(days=_DAYS_APART * number),
                     light=passing_cloud(at_s=62 + number),
                     seed=seed,
@@ -55,9 +62,21 @@ class Season:
         write_csv(path, (key, "stage"), rows)
 
     def write_plots(self, path: Path) -> None:
-        """The outlines of the plots that every flight shows."""
-        corners = Scene().plot_corners()
-        write_plots(path, {name: corners[name] for name in ("B2", "B3", "C2", "C3")})
+        """Numbered along the rows, from the north-west."""
+        corners = _TRIAL.plot_corners()
+        shown = [corners[f"{row}{column}"] for row in _ROWS for column in _COLUMNS]
+        write_plots(path, {str(number): ring for number, ring in enumerate(shown, 1)})
+
+    def write_field_book(self, path: Path) -> None:
+        """Each row is a block, with every variety once."""
+        rng = np.random.default_rng(self.seed)
+        entries = [
+            (block, name) for block in range(len(_ROWS)) for name in rng.permutation(_VARIETIES)
+        ]
+        rows = [
+            {"plot": n, "block": b + 1, "variety": str(v)} for n, (b, v) in enumerate(entries, 1)
+        ]
+        write_csv(path, [*rows[0]], rows)
 
     def write(self, card: Path) -> None:
         for folder, flight in self.flights():

@@ -7,14 +7,19 @@ import re
 import shutil
 import subprocess
 import time
+from collections import defaultdict
+from datetime import date
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
-from hillside import Trial, Visit, displacements, season_errors
+
+from sequoia_proc.fields.curves import season_traits
 
 from timing import run_sections, tool  # isort: skip
 import growth_stages
+from hillside import Trial, Visit, displacements, season_errors
 from support import (
     DATA,
     PANEL,
@@ -28,6 +33,7 @@ from support import (
     table,
     tilted_flight,
 )
+from trials import curve_scores, rough_corners
 
 import sequoia_proc
 from sequoia_proc import read_raster
@@ -214,6 +220,41 @@ def seasons(work):
         )
 
 
+def trials(work):
+    worst = []
+    for seed in range(300, 310):
+        trial = Trial(
+            seed, 16, 6, 37 * seed % 360, failed=tuple(np.random.default_rng(seed).choice(96, 8))
+        )
+        path, corners = trial.write_map(work / "map.tif", 65), rough_corners(trial, seed)
+        drawn = sequoia_proc.grid(path, work / "p.gpkg", corners=corners, rows=6, columns=16).output
+        means = [row["mean"] for row in sequoia_proc.plots(path, drawn, work / "p.csv").rows]
+        worst.append(abs(means - trial.plot_means(trial.ndvi(65))).max())
+    print(f"grid: the worst plot of 10 trials is {max(worst):.4f} off")
+    for name, scores in curve_scores(range(300, 400), plots=20).items():
+        print(name, "given, median miss, held by its interval:", np.round(scores, 3))
+    greenness, mature = defaultdict(dict), defaultdict(list)
+    for row in table(DATA / "rice-rgb/4m/labels.csv"):
+        blue, green, red = cv2.mean(cv2.imread(str(DATA / "rice-rgb/4m" / row["path"])))[:3]
+        day = date.fromisoformat(row["date"]).toordinal()
+        greenness[row["plot"]][day] = green / (red + green + blue)
+        mature[row["plot"]] += [day] * (row["stage"] == "maturity")
+    days = np.unique([day for series in greenness.values() for day in series])
+    values = np.array([[series.get(day, np.nan) for day in days] for series in greenness.values()])
+    found = season_traits((days - days[0]).astype(float), values, is_ndvi=False)
+    labelled = [min(mature[plot], default=np.nan) - days[0] for plot in greenness]
+    print(
+        "rice-rgb, in days: senescence",
+        found.values["senescence"].round(),
+        found.margins["senescence"].round(),
+        "labelled maturity",
+        np.array(labelled),
+        "green-up",
+        found.values["green_up"],
+        sep="\n",
+    )
+
+
 SECTIONS = [
     registration,
     generic_sensor_model,
@@ -223,6 +264,7 @@ SECTIONS = [
     maps,
     photo_maps,
     seasons,
+    trials,
 ]
 
 if __name__ == "__main__":

@@ -48,13 +48,13 @@ def raw(frames, out, kind, endings):
     each(write, [path for path in frames if path.stem.endswith(first)])
 
 
-def plots(maps, out, boundaries):
+def plots(maps, out, boundaries, source="EPSG:4326", target="EPSG:32654"):
     """Not a floor but a baseline: what users of rasterstats run."""
     import rasterstats
     from rasterio.warp import transform_geom
 
     features = json.loads(Path(boundaries).read_bytes())["features"]
-    shapes = [transform_geom("EPSG:4326", "EPSG:32654", own["geometry"]) for own in features]
+    shapes = [transform_geom(source, target, own["geometry"]) for own in features]
     for path in maps:
         rasterstats.zonal_stats(shapes, path, stats=["mean", "median", "std", "count"])
 

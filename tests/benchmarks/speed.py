@@ -6,13 +6,18 @@ python tests/benchmarks/speed.py [SECTION...]
 import re
 import shutil
 from contextlib import chdir
+from datetime import date, timedelta
 from itertools import cycle
 
 import cv2
 import numpy as np
 
+from sequoia_proc.io.raster import Provenance, Raster
+from sequoia_proc.io.writing import write_raster
+
 from timing import call, classify, compare, measure, product, run_sections, script, tool  # isort: skip
 from documented_cameras import write_altum, write_dji
+from hillside import CRS, ORIGIN, Trial
 from map_truth import rough_flight
 from support import DATA, SCENE, random_ndvi, table
 
@@ -171,6 +176,27 @@ def maps(work):
     )
 
 
+def trials(work):
+    """200 and 2,000 plots on 10 dates, on tiled maps of 5 cm."""
+    out, seconds = work / "out", []
+    for columns, rows in ((20, 10), (100, 20)):
+        trial, maps = Trial(columns=columns, rows=rows, turn_deg=5), work / str(columns)
+        side = round(1.2 * max(2 * columns, 7.5 * rows) / 0.05)
+        place = Georeference(CRS, (0.05, 0, ORIGIN[0] - side / 40, 0, -0.05, ORIGIN[1] + side / 40))
+        for week in range(10):
+            level = 0.2 + 0.6 * np.sin(week / 2.9) ** 2
+            pixels = level + 0.1 * random_ndvi((1, side, side), week)
+            known = Provenance(date=str(date(2025, 4, 1) + timedelta(weeks=2 * week)))
+            write_raster(maps / f"{week}.tif", Raster(pixels.astype("f4"), ("ndvi",), known, place))
+        outlines = trial.write_outlines(work / "plots.geojson")
+        command = product("plots", maps, outlines, "-o", out / "p.csv")
+        baseline = script("floors", "plots", maps, out, outlines, CRS, CRS)
+        seconds.append(
+            compare(f"plots, {columns * rows}", command, baseline, out=out, repeats=1)[0]
+        )
+    print(f"10 times the plots: {seconds[1] / seconds[0]:.1f} times as long")
+
+
 def season(work):
     """Needs 50 GB of disk."""
     short, long = flight_to_map(work, 15, 20, 1), flight_to_map(work, 50, 60, 1)
@@ -311,5 +337,17 @@ def memory(work):
 
 if __name__ == "__main__":
     run_sections(
-        [ndvi, sequoia, other_cameras, maps, rasters, patches, photos, recipes, memory, season]
+        [
+            ndvi,
+            sequoia,
+            other_cameras,
+            maps,
+            trials,
+            rasters,
+            patches,
+            photos,
+            recipes,
+            memory,
+            season,
+        ]
     )

@@ -1,7 +1,6 @@
 """Timing a command beside its floor, in the same run."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -18,8 +17,6 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "helpers"))
 from support import SHARED
 
 BIN = Path(sys.executable).parent
-# A virtual machine keeps freed memory at hand for a moment, which favours whoever writes first.
-SETTLING_S = float(os.environ.get("SETTLING_S", "5"))
 
 
 def tool(name, *arguments):
@@ -70,7 +67,6 @@ def compare(label, command, floor=None, function=None, *, out, repeats=3):
     for _ in range(repeats):
         for name, own in measured.items():
             shutil.rmtree(out, ignore_errors=True)
-            time.sleep(SETTLING_S)
             own.append(measure(runs[name]))
     times = {name: np.array(own)[:, 0] for name, own in measured.items()}
     seconds, peak = np.median(times["command"]), max(own[1] for own in measured["command"])

@@ -45,12 +45,14 @@ def blocks(language):
 
 
 def test_the_commands_in_the_docs_run(demo, run, brief_training):
-    for name in ("0001", "0003"):  # two dates of the five
+    for name in ("0002", "0003"):  # two dates of the five
         shutil.copytree(demo / "flight_dir/DCIM" / name, Path("flight_dir", name))
     Path("patches").mkdir()
-    for name in ("flight_dir/panel.toml", "plots.geojson", "patches/labels.csv"):
+    for name in ("flight_dir/panel.toml", "plots.geojson", "field_book.csv", "patches/labels.csv"):
         shutil.copyfile(demo / name, name)
-    commands = [shlex.split(line, True) for line in "".join(blocks("sh")).splitlines()]
+    commands = [
+        shlex.split(line, True) for line in "".join(blocks("sh")).replace("\\\n", "").splitlines()
+    ]
     ours = [words for words in commands if words[0] in PROGRAMS]
     assert len(commands) - len(ours) == 2  # the README's two, which install
     for program, *arguments in ours:
@@ -58,7 +60,7 @@ def test_the_commands_in_the_docs_run(demo, run, brief_training):
     names = {}  # a block goes on from those before it
     for block in blocks("python"):
         exec(block, names)
-    assert {row["stage"] for row in table("plot-stages.csv")} == {"tillering", "booting"}
+    assert {row["stage"] for row in table("plot-stages.csv")} == {"panicle-forming", "booting"}
 
 
 def test_links_in_the_docs_lead_somewhere():
@@ -76,7 +78,7 @@ def test_a_card_to_plots(demo, example):
     shutil.copytree(demo / "flight_dir/DCIM/0003", "card")
     shutil.copy(demo / "flight_dir/panel.toml", "card")
     printed = example("card_to_plots.py", "card", demo / "plots.geojson")
-    assert re.search(r"2024-07-24 B2: NDVI 0\.8\d, cover 100%", printed)
+    assert re.search(r"2024-07-24 8: NDVI 0\.8\d, cover (99|100)%", printed)
 
 
 def test_the_stages_one_by_one_and_swapped(demo, example):
