@@ -136,7 +136,7 @@ def predict(data: Path, output: Path, **options: Any) -> None:
         )
         click.echo(f"  {row['name']}: {answer} ({share:.0%} of {row['count']:,}; {unknown})")
     click.echo(f"Wrote {result.output}")
-    finish(f"open {quoted(result.output / 'summary.csv')}", result.notes, result.left_out)
+    finish(f"open {quoted(result.output / 'report.html')}", result.notes, result.left_out)
 
 
 @main.command()
@@ -205,7 +205,13 @@ def _describe(metrics: dict[str, Any]) -> None:
     if dated := metrics["baseline"].get("date_alone"):
         click.echo(f"  From the date alone: {dated:.3f}.")
     click.echo(f"  Answered unknown: {metrics['unknown_share']:.3f}.")
-    click.echo(f"  Calibration error: {metrics['calibration_error']:.3f}.")
+    if metrics["calibration_error"] is not None:
+        click.echo(f"  Calibration error: {metrics['calibration_error']:.3f}.")
+    if "range_holds" in metrics:
+        click.echo("  Ranges of {range_width:.1f} stages hold {range_holds:.3f}.".format(**metrics))
+    if dates := metrics.get("dates"):
+        beside = f"; the others' mean by {days:.1f}" if (days := dates.get("baseline_days")) else ""
+        click.echo(f"  Dates of entry miss by {dates['error_days']:.1f} days{beside}.")
     if counts := split.get("groups_per_class"):
         click.echo(f"  Groups: {', '.join(f'{n} {counts.get(n, 0)}' for n in metrics['stages'])}")
     if split["optimistic"]:

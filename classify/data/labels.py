@@ -62,15 +62,17 @@ def with_columns(samples: Samples, table: Table) -> Samples:
     """All the samples, with the columns of the table's row for each; empty where it has none."""
     key = _key(table)
     rows = _cleaned(table, key)
-    images = samples.table.drop_duplicates("path")
-    found, used = (_by_path if key == "path" else _by_value)(images, table, rows, key)
+    paths, find = samples.table["path"], _by_path if key == "path" else _by_value
+    if key != "path" and _names_plots(samples.table, rows):
+        paths, find = paths + "/" + samples.table["plot"], _by_plot  # one map shows many plots
+    images = samples.table.assign(path=paths).drop_duplicates("path")
+    found, used = find(images, table, rows, key)
     if not found:
         example = images[key].iloc[0] or "unknown"
         raise InputError(
             f"No {key} in {table.path} fits the data, which has {example}. Correct that column."
         )
     extended = samples.table.copy()
-    paths = extended["path"]
     extended["survey"] = paths.map({image: survey for image, (_, survey) in found.items()}).fillna(
         ""
     )
@@ -212,6 +214,27 @@ def _by_value(
             used.add(number)
     pairs = zip(images["path"], images[key], strict=True)
     return {path: (claims[value], "") for path, value in pairs if value in claims}, used
+
+
+def _names_plots(samples: pd.DataFrame, rows: list[dict[str, str]]) -> bool:
+    named = {row.get("plot", "").casefold() for row in rows} - {""}
+    return "plot" in samples and bool(samples["plot"].str.casefold().isin(named).any())
+
+
+def _by_plot(
+    images: pd.DataFrame, table: Table, rows: list[dict[str, str]], key: str
+) -> tuple[Found, set[int]]:
+    """`_by_value` for each plot's patches, among the rows of that plot."""
+    of_plots = defaultdict(list)
+    for number, row in enumerate(rows):
+        of_plots[row["plot"].casefold()].append(number)
+    found: Found = {}
+    for plot, of_plot in images.groupby(images["plot"].str.casefold()):
+        numbers = of_plots[str(plot)]
+        part = replace(table, lines=[table.lines[n] for n in numbers])
+        hits, _ = _by_value(of_plot, part, [rows[n] for n in numbers], key)
+        found |= {path: ([numbers[n] for n in its], "") for path, (its, _) in hits.items()}
+    return found, {number for numbers, _ in found.values() for number in numbers}
 
 
 def _by_folder(samples: Samples, data: Path) -> Samples:

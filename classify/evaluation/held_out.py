@@ -113,7 +113,12 @@ def write_evaluation(
     write_json(folder / METRICS_NAME, metrics)
     write_frame(folder / TABLE_NAME, table.drop(columns="baseline"))
     right = table["label"] == credited(table["label"], table["best_guess"], stages)
-    worst = table[~right].sort_values("confidence", ascending=False).drop_duplicates("path")
+    worst = (
+        table[~right]
+        .dropna(subset="confidence")
+        .sort_values("confidence", ascending=False)
+        .drop_duplicates("path")
+    )
     mistakes = [
         {
             **table.iloc[row],

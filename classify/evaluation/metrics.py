@@ -46,19 +46,23 @@ def reliability(confidence: pd.Series, right: Array) -> pd.DataFrame:
     return bins.mean().assign(count=bins.size())
 
 
-def calibration_error(confidence: pd.Series, right: Array) -> float:
-    bins = reliability(confidence, right)
+def calibration_error(confidence: pd.Series, right: Array) -> float | None:
+    """Of the samples that were answered."""
+    if (bins := reliability(confidence, right)).empty:
+        return None
     return float(np.average((bins["stated"] - bins["right"]).abs(), weights=bins["count"]))
 
 
 def scores(table: pd.DataFrame, right: pd.Series) -> Metrics:
     """Of predictions with their `label` and `group`."""
+    answered = table["stage"] != UNKNOWN
     return {
         "samples": len(table),
         "accuracy": float(right.mean()),
         "accuracy_interval": interval(right.to_numpy(float), table["group"].to_numpy(str)),
         "balanced_accuracy": float(right.groupby(table["label"]).mean().mean()),
         "unknown_share": float((table["stage"] == UNKNOWN).mean()),
+        "answered_accuracy": float(right[answered].mean()) if answered.any() else None,
         "wrong_stage_share": float(((table["stage"] != UNKNOWN) & ~right).mean()),
     }
 
@@ -90,6 +94,10 @@ def measure(table: pd.DataFrame, stages: Stages) -> Metrics:
         "per_class": per_class,
         "confusion": {"labels": names, "matrix": confusion.tolist()},
     }
+    first, last = (stages.numbers(table[end]) for end in ("earliest", "latest"))
+    if (ranged := (first >= 0) & (true >= 0)).any():
+        metrics["range_holds"] = float(((first <= true) & (true <= last))[ranged].mean())
+        metrics["range_width"] = float((last - first + 1)[ranged].mean())
     if stages.are_bbch:
         misses = (
             (truth.map(midpoint) - table["best_guess"].map(midpoint)).abs().where(right == 0, 0)

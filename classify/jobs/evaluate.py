@@ -6,12 +6,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
+import numpy as np
+
 from classify.data.labels import require_column, selected
 from classify.data.samples import Samples
 from classify.data.splits import group_names, image_keys
 from classify.data.stages import Stages, bbch
 from classify.evaluation import held_out as evaluation
-from classify.evaluation.cross_validation import cross_validate, cross_validated_sequences
+from classify.evaluation.cross_validation import (
+    cross_validate,
+    cross_validated_sequences,
+    date_scores,
+)
 from classify.evaluation.held_out import HeldOut, split_record, write_evaluation
 from classify.evaluation.metrics import Metrics, measure
 from classify.model.card import (
@@ -22,8 +28,10 @@ from classify.model.card import (
     open_model,
     require_fit,
 )
+from classify.model.confidence import Answers
 from classify.model.loaded import load_model
 from classify.options import Settings, TrainingOptions
+from classify.season.entries import labelled_entries, paired
 from classify.training.preparing import (
     WORK_FOLDER,
     load_labelled,
@@ -91,15 +99,27 @@ def evaluate(
         alone = measure(held.table(stages), stages)
         about["without_series"] = {key: alone[key] for key in ("accuracy", "calibration_error")}
         if folds is None:
-            smoothed = card.followed(held.answers.probabilities, held.samples.table, column)
+            answers, about["dates"] = _followed_by_model(held, card, column)
         else:
-            smoothed, _ = cross_validated_sequences(held, column, stages)
-        held = replace(held, answers=replace(held.answers, probabilities=smoothed))
+            followed = cross_validated_sequences(held, column, stages)
+            answers, about["dates"] = followed.answers, followed.dates
+        held = replace(held, answers=answers)
     details = {"settings": vars(settings)}
     with replacing(output, PRODUCT, evaluation.FILES, details, force=settings.force) as out:
         metrics = write_evaluation(out.staging, title, held, stages, about | {"series": series})
     shutil.rmtree(output / WORK_FOLDER, ignore_errors=True)
     return EvaluationResult(output, metrics, held.samples.left_out)
+
+
+def _followed_by_model(
+    held: HeldOut, card: ModelCard, column: str
+) -> tuple[Answers, dict[str, float] | None]:
+    table = held.samples.table
+    answers, entries = card.followed(held.answers, table, column, np.ones(len(table), bool))
+    truth = labelled_entries(table[table["stage"].isin(card.stages.names)], column, card.stages)
+    return answers, date_scores(
+        [(*pair, card.entry_temperature) for pair in paired(entries, truth)], truth
+    )
 
 
 def _score_model(
@@ -160,7 +180,7 @@ def _cross_validate(
     trainer = trainer_for(samples, stages, settings, output)
     split = split_of(samples, settings, folds, cover=False)
     with locked(output):
-        held, _ = cross_validate(samples, split, trainer, settings.seed, range(split.folds))
+        held, *_ = cross_validate(samples, split, trainer, settings.seed, range(split.folds))
     return (
         held,
         stages,

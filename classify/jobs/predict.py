@@ -9,6 +9,7 @@ import pandas as pd
 from classify.data.labels import find_table, require_column, with_columns
 from classify.data.loading import Windows, load
 from classify.data.samples import Samples
+from classify.data.stages import UNKNOWN
 from classify.model.card import (
     DEFAULT_MODEL,
     DEMO_MODEL,
@@ -22,8 +23,15 @@ from classify.model.card import (
 from classify.model.loaded import load_model
 from classify.model.predictions import TABLE_NAME, prediction_table, summarised, write_frame
 from classify.report.pictures import draw_stages, staged_rasters, write_stage_map
+from classify.report.predictions import (
+    PAGE_NAME,
+    TO_SCORE_NAME,
+    worth_scoring,
+    write_predictions_page,
+)
 from classify.report.zones import ZONE, ZONES_NAME, Zones
 from classify.season import series as season
+from classify.season.entries import entry_table
 from sequoia_proc.constants import BandNames, PathLike
 from sequoia_proc.errors import FrameError, InputError
 from sequoia_proc.io.outlines import read_boundaries
@@ -99,12 +107,9 @@ def predict(
         series = require_column(samples, series, "--series")
         # What lies outside every zone is in no series, and keeps its own answer.
         followed = (samples.table[series] != "").to_numpy() | (series != ZONE or not zoned)
-        smoothed = answers.probabilities.astype(float)
-        smoothed[followed] = card.followed(smoothed[followed], samples.table[followed], series)
-        answers = replace(answers, probabilities=smoothed)
+        answers, entries = card.followed(answers, samples.table, series, followed)
     table, why = prediction_table(samples, answers, card.stages), differences(card, samples.table)
-    if zoned:
-        table[ZONE] = samples.table[ZONE]
+    table = table.join(samples.table[[name for name in (ZONE, "plot") if name in samples.table]])
     levels = [("image", [table["path"]]), (column_name(by), [grouping])]
     summary = pd.concat(
         [summarised(table, card.stages, *level, why) for level in levels], ignore_index=True
@@ -114,7 +119,7 @@ def predict(
     names += [season.ENTRIES_NAME, season.PAGE_NAME] * bool(series) + [ZONES_NAME] * bool(zones)
     notes = list(samples.notes)
     if (unknown := 1 - answers.familiar.mean()) > _NOTABLE_SHARE:
-        cause = why[~answers.familiar].max() or "another crop, height or camera, perhaps"
+        cause = why[~answers.familiar].max() or "no crop, or another one, perhaps"
         notes.append(
             f"{unknown:.0%} of the samples are unlike the training data ({cause}). Label a few "
             f"images and adapt the model: classify train {data} --from-model {folder} -o adapted"
@@ -143,26 +148,37 @@ def predict(
         "window": window,
     }
     command = command_line(words, options, predict.__kwdefaults__ or {})
-    names += [TABLE_NAME, SUMMARY_NAME]
+    names += [TABLE_NAME, SUMMARY_NAME, PAGE_NAME, TO_SCORE_NAME]
+    place = next(
+        (column for column in (series, ZONE, "plot") if column and column in samples.table), None
+    )
+    chosen = worth_scoring(answers, samples.table[place or "path"])
+    if folder == DEMO_MODEL:
+        notes.append("This is the demo's model, which knows only synthetic fields.")
     with replacing(output, PREDICTIONS, names, details, samples.made_from, command, force) as out:
         staging = out.staging
         write_frame(staging / TABLE_NAME, table)
         write_frame(staging / SUMMARY_NAME, summary)
+        write_frame(staging / TO_SCORE_NAME, table.iloc[chosen])
+        groups = samples.table[place] if place else grouping
+        write_predictions_page(
+            staging / PAGE_NAME, samples, table, groups, chosen, why, card.stages, notes
+        )
         if zoned:
             write_frame(staging / ZONES_NAME, zoned.summary(table, card.stages, why))
         if series:
             followed_table, names_of = table[followed], samples.table[series][followed]
-            entries = season.stage_entries(followed_table, names_of)
-            write_frame(staging / season.ENTRIES_NAME, entries)
+            dates = entry_table(entries, card.stages, card.entry_temperature)
+            refused = (followed_table["stage"] == UNKNOWN).groupby(names_of.astype(str)).mean()
+            dates["unknown_share"] = dates["series"].map(refused)
+            write_frame(staging / season.ENTRIES_NAME, dates)
             season.write_season_page(
-                staging / season.PAGE_NAME, followed_table, names_of, entries, card.stages
+                staging / season.PAGE_NAME, followed_table, names_of, dates, card.stages
             )
         faults = [f for f in run_batch(draw, list(rasters), "Drawing") if isinstance(f, FrameError)]
     notes += out.notes
     if faults:
         notes.append(f"{len(faults)} picture(s) could not be drawn. {faults[0]}")
-    if folder == DEMO_MODEL:
-        notes.append("This is the demo's model, which knows only synthetic fields.")
     return PredictResult(output, folder, table, summary, samples.left_out, notes)
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from classify.data.samples import Samples
 from classify.evaluation.held_out import PAGE_NAME, versions
 from classify.evaluation.metrics import scores
-from classify.model.confidence import Answers, softmax
+from classify.model.confidence import USUAL_REACH, Answers, softmax
 from classify.model.predictions import TABLE_NAME, prediction_table, write_frame
 from classify.options import Settings, TrainingOptions
 from classify.training.preparing import (
@@ -104,7 +104,7 @@ def altitude_study(
             found = trainer.held_out_scores(
                 samples.take(trained), split.groups[trained], seed, tested, label
             )
-            for (test, rows), test_set, (logits, familiar) in zip(
+            for (test, rows), test_set, (logits, familiar, novelty) in zip(
                 tests.items(), tested, found, strict=True
             ):
                 about: dict[str, Any] = {
@@ -115,9 +115,11 @@ def altitude_study(
                 }
                 about |= {"label": test_set.table["stage"], "group": split.groups[rows]}
                 results.append(
-                    prediction_table(test_set, Answers(softmax(logits), familiar), stages).assign(
-                        **about
-                    )
+                    prediction_table(
+                        test_set,
+                        Answers.of(softmax(logits), familiar, novelty, USUAL_REACH),
+                        stages,
+                    ).assign(**about)
                 )
     if not results:
         raise InputError(

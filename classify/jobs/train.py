@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Unpack
 
 import numpy as np
+import pandas as pd
 
 from classify.data.samples import Samples
 from classify.data.splits import Split
@@ -183,7 +184,6 @@ def _train_one(
 ) -> Metrics:
     from classify.training.pytorch.export import export
     from classify.training.pytorch.networks import channels
-    from classify.training.pytorch.trainer import familiarity
 
     samples, stages = _stages(samples, settings, start)
     trainer = trainer_for(samples, stages, settings, folder, start)
@@ -191,15 +191,19 @@ def _train_one(
     split = split_of(samples, settings, trainer.recipe.folds, cover=not refits)
     fitted = fit_and_score(samples, split, trainer, settings.seed)
     trained = samples.take(fitted.rows["train"])
-    graphs = export(fitted.model, trained, fitted.held.samples)
-    # From the graph itself, since 8 bits move the signatures a little.
-    known = familiarity(trained, split.groups[fitted.rows["train"]], graphs.scorer(), None)
+    graphs, groups = (
+        export(fitted.model, trained, fitted.held.samples),
+        split.groups[fitted.rows["train"]],
+    )
+    # By the graph itself, since 8 bits move the signatures a little.
+    known = trainer.familiarity(fitted.model, trained, groups, settings.seed, graphs.scorer())
     about = {
         "network": trainer.network,
         "recipe": recipe,
         "seed": settings.seed,
         "split": split_record(split, samples.table, range(split.folds if refits else 1)),
         "notes": notes_on(samples, stages),
+        "seen": _seen(trained.table),
     }
     sizes = trained.table["size_m"].dropna()
     card = ModelCard(
@@ -220,11 +224,10 @@ def _train_one(
             "size_m": [sizes.min(), sizes.max()] if len(sizes) else None,
             "durations": {
                 **(start.card.durations if start else {}),
-                **typical_durations(
-                    trained.table, split.groups[fitted.rows["train"]], stages.names
-                ),
+                **typical_durations(trained.table, groups, stages.names),
             },
-            "course_temperature": fitted.sequence_temperature,
+            **fitted.settings,
+            "seen": about["seen"],
             "history": fitted.history,
             "versions": evaluation.versions(),
         },
@@ -244,6 +247,15 @@ def _train_one(
         write_json(model.staged(CARD_NAME), card.to_json())
     trainer.tidy_up()
     return metrics
+
+
+def _seen(table: pd.DataFrame) -> dict[str, list[str] | list[int]]:
+    """What a model knows. Months, since a model is shared and days would trace its flights."""
+    return {
+        "cameras": sorted({*table["camera"]} - {""}),
+        "heights_m": sorted({round(height) for height in table["height_m"].dropna()}),
+        "months": sorted({*table["date"].str[:7]} - {""}),
+    }
 
 
 def _write_split(path: Path, samples: Samples, split: Split, fitted: Fitted) -> None:

@@ -11,14 +11,15 @@ import pandas as pd
 from classify.constants import Network, RecipeName
 from classify.data.samples import InputSpec, Samples
 from classify.data.stages import Stages
-from classify.model.confidence import softmax
+from classify.model.confidence import USUAL_REACH, Answers, softmax
+from classify.season.entries import USUAL_ENTRY_TEMPERATURE, Entry
 from classify.season.sequence import Durations
-from classify.season.series import sequence_logits
+from classify.season.series import follow
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import InputError
 from sequoia_proc.runs.records import read_record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD_NAME, GRAPH_NAME, WEIGHTS_NAME = "model.json", "model.onnx", "weights.safetensors"
 FAMILIARITY_NAME, QUICK_GRAPH_NAME = "familiarity.json", "model-int8.onnx"
 SPLIT_NAME = "split.csv"
@@ -47,10 +48,22 @@ class ModelCard:
         found: Durations = self.about.get("durations", {})
         return found
 
-    def followed(self, probabilities: Array, table: pd.DataFrame, column: str) -> Array:
-        """Each sample's probabilities, given all the visits to its value of `column`."""
-        logits = sequence_logits(probabilities, table, column, self.stages, self.durations)
-        return softmax(logits / self.about.get("course_temperature", 1))
+    @property
+    def entry_temperature(self) -> float:
+        return float(self.about.get("entry_temperature", USUAL_ENTRY_TEMPERATURE))
+
+    def followed(
+        self, answers: Answers, table: pd.DataFrame, column: str, rows: Array
+    ) -> tuple[Answers, list[Entry]]:
+        """The answers for these `rows`, given all the visits to each one's value of `column`; and
+        when each series entered each stage. Unknown samples have no say, and keep their own."""
+        rows = rows & answers.familiar
+        logits, entries = follow(
+            answers.probabilities[rows], table[rows], column, self.stages, self.durations
+        )
+        probabilities = softmax(logits / self.about.get("course_temperature", 1))
+        answers = answers.updated(rows, probabilities, self.about.get("course_reach", USUAL_REACH))
+        return answers, entries
 
     def to_json(self) -> dict[str, Any]:
         stored = {"format_version": FORMAT_VERSION, **asdict(self)}

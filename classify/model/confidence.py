@@ -1,16 +1,16 @@
-"""From a network's raw answers to confidence that means something, and to `unknown`."""
+"""From a network's raw answers to confidence that means something, and to a range of stages."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from sequoia_proc.arrays import Array
 
-FAMILIAR_SHARE = 0.97
-_SHRINKAGE = 0.1
-_MOST_PARTS = 10
+RANGE_HOLDS = 0.9
+USUAL_REACH = 1.1  # for a model that has measured none: odds of 1 to 3
+_LEAST_REACH = 0.3
 _TEMPERATURES = np.geomspace(0.2, 20, 81)
 
 
@@ -31,8 +31,45 @@ class Scores:
 
 @dataclass(frozen=True, eq=False)
 class Answers:
+    """`novelty` is 1 for a usual sample of an unseen group, and more for a stranger one.
+
+    A stage is in a sample's range if its log probability is within `reach` times that of the best.
+    """
+
     probabilities: Array
     familiar: Array
+    novelty: Array
+    reach: Array
+
+    @classmethod
+    def of(cls, probabilities: Array, familiar: Array, novelty: Array, reach: float) -> Self:
+        return cls(probabilities, familiar, novelty, np.full(len(familiar), reach))
+
+    def updated(self, rows: Array, probabilities: Array, reach: Array | float) -> Answers:
+        """With other answers for these `rows`."""
+        changed = replace(
+            self, probabilities=self.probabilities.astype(float), reach=self.reach.copy()
+        )
+        changed.probabilities[rows], changed.reach[rows] = probabilities, reach
+        return changed
+
+    def ranges(self) -> tuple[Array, Array]:
+        """The numbers of each sample's earliest and latest stage."""
+        inside = _behind_best(self.probabilities, self.novelty) <= self.reach[:, None]
+        return inside.argmax(1), inside.shape[1] - 1 - inside[:, ::-1].argmax(1)
+
+
+def _behind_best(probabilities: Array, novelty: Array) -> Array:
+    logs = np.log(probabilities.astype(float) + 1e-30)
+    return np.asarray((logs.max(1, keepdims=True) - logs) / np.maximum(novelty, 1)[:, None])
+
+
+def fit_reach(probabilities: Array, novelty: Array, targets: Array) -> float:
+    """The least at which the ranges of held-out samples hold their truth often enough."""
+    if not len(targets):
+        return USUAL_REACH
+    behind = _behind_best(probabilities, novelty)[np.arange(len(targets)), targets]
+    return max(float(np.quantile(behind, RANGE_HOLDS, method="higher")), _LEAST_REACH)
 
 
 def softmax(logits: Array) -> Array:
@@ -54,65 +91,20 @@ def fit_temperature(logits: Array, targets: Array) -> float:
     return float(_TEMPERATURES[np.argmin(np.add(losses, doubts))])
 
 
-@dataclass(frozen=True, eq=False)
-class Familiarity:
-    """An input is familiar if its signature's Mahalanobis distance is within `limit`."""
+def calibrated(logits: Array, novelty: Array, targets: Array) -> tuple[float, float]:
+    """The temperature and the reach that suit these held-out samples."""
+    temperature = fit_temperature(logits, targets)
+    return temperature, fit_reach(softmax(logits / temperature), novelty, targets)
 
-    centre: Array
-    whitening: Array
-    limit: float = np.inf
 
-    @classmethod
-    def _around(cls, signatures: Array) -> Self:
-        centre, spread = signatures.mean(0, float), signatures.std(0, float)
-        spread += 0.1 * spread.mean() + 1e-6  # a filter that is nearly dead is not a fine ruler
-        standard = (signatures - centre) / spread
-        covariance = (1 - _SHRINKAGE) * standard.T @ standard / len(standard)
-        lower = np.linalg.cholesky(covariance + _SHRINKAGE * np.eye(len(centre)))
-        return cls(centre, np.linalg.inv(lower).T / spread[:, None])
-
-    @classmethod
-    def fit(cls, signatures: Array, groups: Array) -> Self:
-        """The limit comes from how far each training group lies from all the others."""
-        part = np.unique(groups, return_inverse=True)[1] % _MOST_PARTS
-        if not part.any():
-            part = np.arange(len(groups)) * _MOST_PARTS // len(groups)
-        distances = [
-            cls._around(signatures[part != held]).distance(signatures[part == held])
-            for held in np.unique(part)
-            if (part != held).any()
-        ]
-        whole = cls._around(signatures)
-        limit = (
-            np.quantile(np.concatenate(distances), FAMILIAR_SHARE, method="higher")
-            if distances
-            else 1e30
+def cross_calibrated(
+    logits: Array, novelty: Array, targets: Array, folds: Array
+) -> tuple[Array, Array]:
+    """Each fold's probabilities and reach, as only the other folds would set them."""
+    probabilities, reach = np.empty_like(logits), np.empty(len(logits))
+    for in_fold in (folds == fold for fold in np.unique(folds)):
+        temperature, reach[in_fold] = calibrated(
+            logits[~in_fold], novelty[~in_fold], targets[~in_fold]
         )
-        return cls(whole.centre, whole.whitening, float(limit))
-
-    def distance(self, signatures: Array) -> Array:
-        return np.asarray(np.linalg.norm((signatures - self.centre) @ self.whitening, axis=1))
-
-    def knows(self, signatures: Array) -> Array:
-        return np.asarray(self.distance(signatures) <= self.limit)
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        centre = np.array(stored["centre"], float)
-        return cls(
-            centre, np.reshape(stored["whitening"], (len(centre), -1)), float(stored["limit"])
-        )
-
-
-def cross_calibrated(logits: Array, targets: Array, folds: Array) -> Array:
-    """Each fold's probabilities, at a temperature that only the other folds have chosen."""
-    probabilities = np.empty_like(logits)
-    for fold in np.unique(folds):
-        in_fold = folds == fold
-        probabilities[in_fold] = softmax(
-            logits[in_fold] / fit_temperature(logits[~in_fold], targets[~in_fold])
-        )
-    return probabilities
+        probabilities[in_fold] = softmax(logits[in_fold] / temperature)
+    return probabilities, reach

@@ -17,7 +17,8 @@ from classify.model.card import (
     open_model,
     require_fit,
 )
-from classify.model.confidence import Answers, Familiarity, softmax
+from classify.model.confidence import USUAL_REACH, Answers, softmax
+from classify.model.familiarity import Familiarity
 from classify.model.graphs import Graphs, Scorer, score
 from classify.model.predictions import prediction_table
 from sequoia_proc.constants import PathLike
@@ -51,7 +52,8 @@ class Model:
 
         Returns:
             A row for each, with the columns of `predictions.csv`: `stage` (which is `unknown` for
-            one unlike the training data), `best_guess`, `confidence` and `p_<stage>`.
+            one unlike the training data), `best_guess`, `confidence`, `earliest`, `latest` and
+            `p_<stage>`.
 
         Raises:
             InputError: If they are not of the kind that the model was trained on.
@@ -63,10 +65,13 @@ class Model:
     def answers(self, samples: Samples) -> Answers:
         """The probabilities, and which samples are like those that it was trained on."""
         found = score(samples, self.scorer)
-        familiar = self.familiarity.knows(found.signatures)
+        familiar, novelty = self.familiarity.judge(found.signatures)
         if "none" not in self.card.about["calibrations"]:  # such NDVI can look right and be 0.6 off
             familiar &= (samples.table["calibration"] != "none").to_numpy()
-        return Answers(softmax(found.logits / self.card.temperature), familiar)
+        probabilities = softmax(found.logits / self.card.temperature)
+        return Answers.of(
+            probabilities, familiar, novelty, self.card.about.get("reach", USUAL_REACH)
+        )
 
 
 def load_model(folder: PathLike = DEFAULT_MODEL) -> Model:

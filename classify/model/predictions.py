@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from classify.data.samples import Samples
 from classify.data.stages import UNKNOWN, Stages
 from classify.model.confidence import Answers
+from sequoia_proc.arrays import Array
 from sequoia_proc.io.files import csv_file, inert
 from sequoia_proc.io.raster import merged_limits
 
@@ -24,10 +26,20 @@ def prediction_table(samples: Samples, found: Answers, stages: Stages) -> pd.Dat
     table, probabilities = samples.table, found.probabilities
     guess = np.array(stages.names, object)[probabilities.argmax(1)]
     answers = {"stage": np.where(found.familiar, guess, UNKNOWN), "best_guess": guess}
-    answers["confidence"] = probabilities.max(1)
+    answers["confidence"] = np.where(found.familiar, probabilities.max(1), np.nan)
     answers |= dict(zip(probability_columns(stages), probabilities.T, strict=True))
     parts = [table[["path", "row", "col"]], pd.DataFrame(answers), table[list(_TRACING)]]
+    parts.append(pd.DataFrame(_ranges(*found.ranges(), found.familiar, stages)))
     return pd.concat(parts, axis=1).astype(dict.fromkeys(("row", "col", "top", "left"), "Int64"))
+
+
+def _ranges(first: Array, last: Array, known: Array, stages: Stages) -> dict[str, Array]:
+    """Empty for what is unknown, and for stages that have no order."""
+    names, is_shown = np.array([*stages.names, ""], object), known & (stages.order_from is not None)
+    ends = {"earliest": first, "latest": last}
+    return {
+        end: names[np.where(is_shown, numbers, -1).astype(int)] for end, numbers in ends.items()
+    }
 
 
 def summarised(
@@ -35,29 +47,45 @@ def summarised(
 ) -> pd.DataFrame:
     """A row for each value of `keys`, with the stage that most of its samples have.
 
-    `why` says what is known to make each sample unfamiliar.
+    Unknown samples have no vote, and give only a best guess where there are no others. `why` says
+    what is known to make each sample unfamiliar.
     """
+    known, groups = table["stage"] != UNKNOWN, table.groupby(list(keys), sort=False)
+    unknown = 1 - known.groupby(list(keys), sort=False).mean().to_numpy()
+    counts = known | ~known.groupby(list(keys), sort=False).transform("any")
+
+    def over_groups(cells: pd.DataFrame) -> Any:
+        return cells.astype(float).where(counts).groupby(list(keys), sort=False)
+
     votes = pd.get_dummies(table["best_guess"]).reindex(columns=stages.names, fill_value=0)
-    shares = votes.astype(float).groupby(list(keys), sort=False).mean()
-    means = table[probability_columns(stages)].groupby(list(keys), sort=False).mean().to_numpy()
+    shares = over_groups(votes).mean()
+    means = over_groups(table[probability_columns(stages)]).mean().to_numpy()
     winner = (shares.to_numpy() + 1e-6 * means).argmax(1)  # probabilities break ties
-    guess = np.array(stages.names, object)[winner]
-    unknown = (table["stage"] == UNKNOWN).groupby(list(keys), sort=False).mean().to_numpy()
-    index = shares.index.to_frame(index=False).astype(str)
-    groups = table.groupby(list(keys), sort=False)
+    guess, is_answered = np.array(stages.names, object)[winner], unknown <= 0.5
+    ends = pd.DataFrame(
+        {end: stages.numbers(table[end]) for end in ("earliest", "latest")}, table.index
+    )
+    first, last = over_groups(ends).median().to_numpy().T
+    index, shares = shares.index.to_frame(index=False).astype(str), shares.mul(unknown < 1, axis=0)
     return pd.DataFrame(
         {
             "level": level,
             "name": index.iloc[:, 0].to_numpy(),
             "date": groups["date"].first().where(groups["date"].nunique() == 1, "").to_numpy(),
-            "stage": np.where(unknown > 0.5, UNKNOWN, guess),
+            "stage": np.where(is_answered, guess, UNKNOWN),
             "best_guess": guess,
-            "confidence": means[np.arange(len(winner)), winner],
+            "confidence": np.where(is_answered, means[np.arange(len(winner)), winner], np.nan),
             "count": groups.size().to_numpy(),
             "unknown_share": unknown,
             "unknown_because": np.where(unknown > 0, why.groupby(list(keys), sort=False).max(), ""),
             **{f"share_{name}": shares[name].to_numpy() for name in stages.names},
             "limits": groups["limits"].unique().map(merged_limits).to_numpy(),
+            **_ranges(
+                np.minimum(np.floor(first), winner),
+                np.maximum(np.ceil(last), winner),
+                is_answered,
+                stages,
+            ),
         }
     )
 

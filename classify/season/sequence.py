@@ -81,8 +81,11 @@ def typical_durations(table: pd.DataFrame, groups: Array, names: Sequence[str]) 
     return durations
 
 
-def best_sequence(evidence: Array, days: Array, lasting: Sequence[Sequence[float] | None]) -> Array:
-    """For each (visit, stage), the logit of the best sequence through it.
+def best_sequence(
+    evidence: Array, days: Array, lasting: Sequence[Sequence[float] | None]
+) -> tuple[Array, Array, Array]:
+    """For each (visit, stage), the logit of the best sequence through it. Then a grid of days, and
+    for each (stage, day) the logit of the best sequence in which the stage begins on that day.
 
     `lasting` has each stage's duration where that is known. A sequence is the days on which the
     stages change, which may lie before the first visit and after the last.
@@ -109,10 +112,11 @@ def best_sequence(evidence: Array, days: Array, lasting: Sequence[Sequence[float
     for stage in range(len(lasting) - 1):
         before.append((before[-1][:, None] + spans(stage)).max(0))
     after, beliefs = np.where(grid == grid[-1], 0, -np.inf), np.empty(evidence.shape)
-    at = np.searchsorted(grid, days)
+    at, beginnings = np.searchsorted(grid, days), np.empty((len(lasting), len(grid)))
     for stage in reversed(range(len(lasting))):
         onwards = spans(stage) + after
         begun = np.maximum.accumulate(before[stage][:, None] + onwards)[at]
         beliefs[:, stage] = np.where(grid > days[:, None], begun, -np.inf).max(1)
         after = onwards.max(1)
-    return beliefs
+        beginnings[stage] = before[stage] + after
+    return beliefs, grid, beginnings

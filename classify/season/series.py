@@ -1,5 +1,7 @@
 """Stages through a season, using the fact that crops do not grow backwards."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -7,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from classify.data.stages import UNKNOWN, Stages
+from classify.season.entries import Entry
 from classify.season.sequence import Durations, best_sequence, day_numbers, seasons
 from sequoia_proc.arrays import Array
 from sequoia_proc.errors import InputError
@@ -17,10 +20,11 @@ ENTRIES_NAME, PAGE_NAME = "season.csv", "season.html"
 _MOST_PLOTTED = 60
 
 
-def sequence_logits(
+def follow(
     probabilities: Array, table: pd.DataFrame, column: str, stages: Stages, durations: Durations
-) -> Array:
-    """Each sample's logits, given all the visits to its value of `column`."""
+) -> tuple[Array, list[Entry]]:
+    """Each sample's logits, given all the visits to its value of `column`; and each series' entries
+    into the stages."""
     if stages.order_from is None:
         raise InputError("--series needs the order of the stages. Train with --stages a,b,c.")
     for needed in (column, "date"):
@@ -33,46 +37,47 @@ def sequence_logits(
         .groupby([table[column], table["date"]])
         .mean()
     )
-    sequences, lasting = [], [durations.get(name) for name in stages.names]
-    for _, of_series in visits.groupby(level=0):
+    logits, entries = [np.empty((0, len(stages.names)))], list[Entry]()
+    lasting = [durations.get(name) for name in stages.names]
+    for name, of_series in visits.groupby(level=0):
         dates = of_series.index.get_level_values(1)
-        days, season = day_numbers(dates), seasons(dates)
-        sequences += [
-            best_sequence(of_series.to_numpy()[season == n], days[season == n], lasting)
-            for n in np.unique(season)
-        ]
+        for in_season in (seasons(dates) == n for n in np.unique(seasons(dates))):
+            days = day_numbers(dates)[in_season]
+            beliefs, grid, beginnings = best_sequence(
+                of_series.to_numpy()[in_season], days, lasting
+            )
+            logits.append(beliefs)
+            entries += _entries(str(name), days, beliefs.argmax(1), grid, beginnings)
     rows = visits.index.get_indexer(pd.MultiIndex.from_frame(table[[column, "date"]]))
-    return np.concatenate(sequences)[rows]
+    return np.concatenate(logits)[rows], entries
 
 
-def stage_entries(predictions: pd.DataFrame, series: pd.Series) -> pd.DataFrame:
-    """When each series was first seen in each stage, and its last visit before that."""
-    rows = []
-    for name, of_series in predictions.groupby(series, sort=True):
-        visits = of_series.groupby("date")["best_guess"].first()
-        for _, season in visits.groupby(seasons(visits.index)):
-            earlier = pd.Series(["", *season.index[:-1]], season.index)
-            for day, stage in season.drop_duplicates().items():
-                unknown = of_series["stage"][of_series["date"] == day] != stage
-                rows.append((name, stage, day, earlier[str(day)], unknown.mean()))
-    return pd.DataFrame(
-        rows, columns=["series", "stage", "entered_by", "last_seen_before", "unknown_share"]
-    )
+def _entries(
+    name: str, days: Array, reached: Array, grid: Array, beginnings: Array
+) -> Iterator[Entry]:
+    for number, logits in enumerate(beginnings):
+        before, since = days[reached < number].tolist(), days[reached >= number].tolist()
+        is_seen = number >= reached[0] and since  # the others are only scored
+        yield Entry(
+            name, number, grid, logits, max(before, default=None), since[0] if is_seen else None
+        )
 
 
 def write_season_page(
     path: Path, predictions: pd.DataFrame, series: pd.Series, entries: pd.DataFrame, stages: Stages
 ) -> None:
-    first = date.fromisoformat(predictions["date"].min())
+    first, known = date.fromisoformat(predictions["date"].min()), predictions["stage"] != UNKNOWN
     lines = []
-    groups = list(predictions.groupby(series, sort=True))[:_MOST_PLOTTED]
+    groups = list(predictions[known].groupby(series[known], sort=True))[:_MOST_PLOTTED]
     for number, (name, of_series) in enumerate(groups):
-        visits = of_series.groupby("date")["best_guess"].first()
+        visits = of_series.groupby("date")["stage"].first()
         days = [(date.fromisoformat(day) - first).days for day in visits.index]
         apart = 0.3 * (number / len(groups) - 0.5)  # so that equal sequences do not hide each other
         lines.append(Series(str(name), days, [stages.names.index(s) + 1 + apart for s in visits]))
-    dates = entries["entered_by"] + np.where(entries["unknown_share"] > 0.5, " ?", "")
     when = Axis("date", whole=True, text=lambda days: f"{first + timedelta(days=days):%d %b}")
+    cells = defaultdict(list)
+    for entry in entries.to_dict("records"):
+        cells[entry["series"], entry["stage"]].append(entry)
     write_page(
         path,
         "classify.report",
@@ -80,8 +85,8 @@ def write_season_page(
         title="Stages through the season",
         chart=chart(lines, when, Axis("stage", [1, len(stages.names)], whole=True)),
         stages=stages.names,
-        entries=dates.groupby([entries["series"], entries["stage"]]).agg(", ".join).to_dict(),
-        unknown_share=(predictions["stage"] == UNKNOWN).mean(),
+        entries=cells,
+        unknown_share=1 - known.mean(),
         names=entries["series"].unique().tolist(),
     )
 

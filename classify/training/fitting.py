@@ -7,9 +7,12 @@ import numpy as np
 
 from classify.data.samples import Samples
 from classify.data.splits import Split
-from classify.evaluation.cross_validation import cross_validate, sequence_temperature
+from classify.evaluation.cross_validation import (
+    cross_validate,
+    sequence_settings,
+)
 from classify.evaluation.held_out import HeldOut, commonest
-from classify.model.confidence import Answers, fit_temperature, softmax
+from classify.model.confidence import USUAL_REACH, Answers, calibrated, softmax
 from classify.model.graphs import score
 from sequoia_proc.arrays import Array
 
@@ -22,14 +25,15 @@ _FOLDS_TO_SPARE_ONE = 4
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """`rows` are the samples in each role: train, validation or test."""
+    """`rows` are the samples in each role: train, validation or test. `settings` are those
+    of ranges and series."""
 
     model: Classifier
     history: list[dict[str, Any]]
     held: HeldOut
     temperature: float
     rows: dict[str, Array]
-    sequence_temperature: float = 1.0
+    settings: dict[str, float]
 
 
 def fit_and_score(samples: Samples, split: Split, trainer: Trainer, seed: int) -> Fitted:
@@ -37,15 +41,14 @@ def fit_and_score(samples: Samples, split: Split, trainer: Trainer, seed: int) -
 
 
 def _refitted(samples: Samples, split: Split, trainer: Trainer, seed: int) -> Fitted:
-    held, temperature = cross_validate(samples, split, trainer, seed, range(split.folds))
+    held, temperature, reach = cross_validate(samples, split, trainer, seed, range(split.folds))
     rows = {"train": np.arange(len(samples))}
-    for_sequences = sequence_temperature(held, split.group_by, trainer.stages)
-    return Fitted(*trainer.train(samples, seed), held, temperature, rows, for_sequences)
+    settings = {"reach": reach} | sequence_settings(held, split.group_by, trainer.stages)
+    return Fitted(*trainer.train(samples, seed), held, temperature, rows, settings)
 
 
 def _held_out_once(samples: Samples, split: Split, trainer: Trainer, seed: int) -> Fitted:
     from classify.training.pytorch.loop import torch_scorer
-    from classify.training.pytorch.trainer import familiarity
 
     rows = {"train": split.trained_on(0), "test": split.held_out(0)}
     if trainer.recipe.validates and split.folds >= _FOLDS_TO_SPARE_ONE:
@@ -54,13 +57,14 @@ def _held_out_once(samples: Samples, split: Split, trainer: Trainer, seed: int) 
             rows |= {"train": fewer, "validation": split.held_out(1)}
     sets = {name: samples.take(of_role) for name, of_role in rows.items() if of_role.size}
     model, history = trainer.train(sets["train"], seed, sets.get("validation"))
-    scorer, temperature = torch_scorer(model), 1.0
+    scorer, temperature, reach = torch_scorer(model), 1.0, USUAL_REACH
+    known = trainer.familiarity(model, sets["train"], split.groups[rows["train"]], seed)
     if watched := sets.get("validation"):
-        temperature = fit_temperature(
-            score(watched, scorer, 1, None).logits, trainer.targets(watched)
+        found = score(watched, scorer, 1, None)
+        temperature, reach = calibrated(
+            found.logits, known.judge(found.signatures)[1], trainer.targets(watched)
         )
-    known = familiarity(sets["train"], split.groups[rows["train"]], scorer, 1)
     found = score(sets["test"], scorer, 1, None)
-    answers = Answers(softmax(found.logits / temperature), known.knows(found.signatures))
+    answers = Answers.of(softmax(found.logits / temperature), *known.judge(found.signatures), reach)
     held = HeldOut(sets["test"], answers, split.groups[rows["test"]], commonest(sets["train"]))
-    return Fitted(model, history, held, temperature, rows)
+    return Fitted(model, history, held, temperature, rows, {"reach": reach})

@@ -63,7 +63,8 @@ def trainer_for(
     network = card.network if card else settings.network or default_network(samples.input_spec)
     recipe = recipe_for(card.recipe if card else settings.recipe, network, samples.input_spec)
     if card:  # models that do not state their depth have three stages
-        recipe = replace(recipe, depth=card.about["settings"].get("depth", 3))
+        saved = card.about["settings"]
+        recipe = replace(recipe, depth=saved.get("depth", 3), coarse=saved.get("coarse", 0))
     if stages.order_from is None:
         recipe = replace(recipe, neighbour_share=0.0, ordinal=False)
     gentle = _ADAPTING_RATE if start and not recipe.frozen_views else 1

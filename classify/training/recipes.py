@@ -27,6 +27,7 @@ class Recipe:
     sample. `draws` sets an epoch to that many samples, drawn evenly from the stages.
     `neighbour_share` of each target goes to the stages next to it, and `penalty` pulls the last
     layer's weights to where they started. `ordinal` adds a regression on the stages' order.
+    `coarse` adds the features of a copy so many times smaller, which change less with the height.
     """
 
     optimiser: Literal["adadelta", "adamw"]
@@ -36,6 +37,7 @@ class Recipe:
     refits: bool = False
     pooled: bool = False
     depth: int = 2
+    coarse: int = 0
     frozen_views: int = 0
     ordinal: bool = False
     draws: int | None = None
@@ -74,11 +76,12 @@ _ROBUST_RESNET = Recipe(
     folds=7,
     refits=True,
     pooled=True,
+    coarse=4,
     frozen_views=8,
     one_cycle=True,
     ordinal=True,
     penalty=2e-4,
-    augmentations=("turn", "mirror", "shift_level", "soften"),
+    augmentations=("turn", "mirror", "shift_level", "soften", "haze"),
     batch=128,
 )
 _ROBUST_BASELINE = replace(_ROBUST_PATCHES, pooled=False)

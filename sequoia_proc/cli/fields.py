@@ -69,7 +69,7 @@ def grid(source: Path, output: Path, **options: Any) -> None:
 
 
 @click.command()
-@click.argument("maps", metavar="MAP...", nargs=-1, required=True, type=PATH)
+@click.argument("maps", metavar="MAP...", nargs=-1, type=PATH)
 @click.argument("boundaries", type=PATH)
 @output_option("plots.csv")
 @plot_options
@@ -98,6 +98,8 @@ def plots(maps: tuple[Path, ...], boundaries: Path, output: Path, **options: Any
     Example:
       sequoia-proc plots maps/ plots.geojson
     """
+    if not maps:
+        raise click.UsageError("Give the maps, and then the file of the plots' outlines.")
     result = sequoia_proc.plots(maps, boundaries, output, **options)
     describe_plots(result)
     finish(f"open {quoted(result.page)}", result.notes, result.left_out)
@@ -151,11 +153,12 @@ def run(flights: tuple[Path, ...], output: Path, **options: Any) -> None:
       sequoia-proc run flight_dir/ --plots plots.geojson --join field_book.csv
     """
     result = sequoia_proc.run(flights, output, **options)
-    if result.ndvi:
+    if result.ndvi and any(made.is_new for made in result.maps[0].maps):
         describe_run(result.ndvi)
     for maps in result.maps:
         describe_maps(maps)
-    following = f"sequoia-proc grid {quoted(result.maps[-1].maps[-1].path)} --corners ... for plots"
+    page = quoted(result.maps[-1].maps[-1].path.with_suffix(".html"))
+    following = f"to draw plots, click the trial's corners in {page} for sequoia-proc grid"
     if result.plots:
         describe_plots(result.plots)
         following = f"open {quoted(result.plots.page)}"
@@ -165,10 +168,9 @@ def run(flights: tuple[Path, ...], output: Path, **options: Any) -> None:
 def describe_plots(result: PlotsResult) -> None:
     read = f"{counted(result.plots, 'plot')} and {counted(result.maps, 'map')}"
     click.echo(f"Read {read}; wrote {counted(len(result.rows), 'row')} to {result.output}")
-    if soil := sorted(
-        row["soil_below"] for row in result.rows if row.get("soil_below") is not None
-    ):
-        ends = " to ".join(dict.fromkeys(f"{value:g}" for value in (soil[0], soil[-1])))
-        click.echo(f"  canopy_mean leaves out soil, which is below {ends}; see soil_below")
+    if any(row.get("soil_below") is not None for row in result.rows):
+        click.echo("  canopy_mean leaves out the soil, by each map's threshold in soil_below")
     if result.season_table:
         click.echo(f"  Wrote each plot's curve to {result.season_table}")
+    elif result.maps > 1:
+        click.echo("  Curves need an index on five dates or more")

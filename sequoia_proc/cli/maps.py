@@ -93,6 +93,9 @@ def describe_maps(result: MosaicResult) -> None:
 
     for made in result.maps:
         about = made.summary
+        if not made.is_new:
+            click.echo(f"{about['flight']}: {made.path} stands as it is")
+            continue
         click.echo(
             f"{about['flight']}: {counted(about['matched'], 'frame')} matched, "
             f"{about['from_gps']} placed from GPS, {len(about['left_out'])} left out"

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 from sequoia_proc.errors import InputError
@@ -94,9 +95,23 @@ class FieldBook:
                 f"{self.path} has {len(self.rows)} plots, and the grid {len(cells)}. Add the "
                 "columns `row` and `column` to it, or a row for every plot."
             )
-        if all(_key(row["plot"]).isdecimal() for row in self.rows):
-            return [*sorted(self.rows, key=lambda row: int(_key(row["plot"])))]
-        return [*self.rows]
+        numbered = [row for row in self.rows if _key(row["plot"]).isdecimal()]
+        if 2 * len(numbered) < len(self.rows):
+            return [*self.rows]
+        numbered.sort(key=lambda row: int(_key(row["plot"])))
+        # One mistyped number would move every plot after it.
+        odd = [row["plot"] for row in self.rows if not _key(row["plot"]).isdecimal()]
+        odd += [
+            f"{before['plot']} or {after['plot']}"
+            for (before, here), (after, there) in pairwise(zip(numbered, cells, strict=False))
+            if here[0] == there[0] and int(_key(after["plot"])) - int(_key(before["plot"])) != 1
+        ]
+        if odd:
+            raise InputError(
+                f"{self.path}: its numbers do not run on along each row, at plot {odd[0]}. Correct "
+                "that or --columns, or add the columns `row` and `column`."
+            )
+        return [*numbered]
 
 
 def _key(name: str) -> str:

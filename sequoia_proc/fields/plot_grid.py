@@ -27,7 +27,7 @@ def parse_corners(corners: Corners) -> Array:
     numbers = re.findall(r"-?\d+\.?\d*", text.replace("−", "-"))
     if len(numbers) != 8:
         raise InputError(
-            f"--corners: cannot read '{text}'. Give four X,Y pairs, with decimal points."
+            f"--corners has {len(numbers)} numbers. Give four X,Y pairs, such as 11.52,48.13."
         )
     return np.array(numbers, float).reshape(4, 2)
 

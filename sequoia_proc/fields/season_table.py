@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
+from itertools import product
 from statistics import fmean
 
 import numpy as np
@@ -43,6 +44,9 @@ def season_rows(rows: Sequence[Row]) -> tuple[list[Row], list[str]]:
                 notes += [
                     f"The flight of {bad} fits no {band} curve, and was left out of them."
                 ] * bool(bad)
+    for band, name in product(means, ("green_up", "senescence")):
+        if empty := sum(row["band"] == band and row[name] is None for row in found):
+            notes.append(f"The flights do not bracket the {name} of {empty} plot(s) in {band}.")
     return found, notes
 
 

@@ -279,6 +279,7 @@ def _stage_row(outline: Outline) -> Row:
     if valid.any():
         shares = np.bincount(numbers[valid].astype(int), minlength=len(names)) / valid.sum()
         winner = 0 if shares[0] > 0.5 else 1 + int(shares[1:].argmax())
-        row |= {"stage": names[winner], "confidence": float(confidence[numbers == winner].mean())}
+        row["stage"] = names[winner]
+        row["confidence"] = float(confidence[numbers == winner].mean()) if winner else None
         row |= {f"share_{name}": share for name, share in zip(names, shares.tolist(), strict=True)}
     return row

@@ -164,4 +164,5 @@ def csv_cells(cells: Iterable[object]) -> str:
 
 def inert(cell: object) -> object:
     """A cell that a spreadsheet will not run as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+    is_risky = isinstance(cell, str) and cell.startswith(_FORMULA_STARTS)
+    return f"'{cell}" if is_risky and not re.fullmatch(r"-\d+\.?\d*", str(cell)) else cell

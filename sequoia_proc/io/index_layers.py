@@ -49,11 +49,13 @@ def unfit_for(layer: Layer, index: Index, *, any_level: bool = False) -> str | N
     """Why this index cannot be taken of a layer, to follow the file's name in a message."""
     known = layer.provenance
     if absent := lacking_bands(layer.bands, index):
-        return (
-            f"has no {absent[0]} band, which {index.name} needs; it holds "
-            f"{', '.join(layer.bands)}. "
-            "Give a source with that band, or name its bands with --bands."
+        remedy = (
+            f"Take it from the raw frames with `sequoia-proc index {index.name}`, and map those."
+            if known.calibration and len(layer.bands) == 1
+            else "Give a source with that band, or name its bands with --bands."
         )
+        held = ", ".join(layer.bands)
+        return f"has no {absent[0]} band, which {index.name} needs; it holds {held}. {remedy}"
     if index.ratio or any_level or layer.bands == RGB:
         return None
     if known.scale in ("relative", "uncalibrated"):

@@ -1,5 +1,7 @@
 """Writing outlines with their attributes, in the format that a file's suffix names."""
 
+import json
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,6 +16,7 @@ from sequoia_proc.io.crs import WGS84, reprojected
 from sequoia_proc.io.files import writing_to
 
 _DRIVERS = {".gpkg": "GPKG", ".geojson": "GeoJSON", ".shp": "ESRI Shapefile"}
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 _SHAPEFILE = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 
 
@@ -43,7 +46,7 @@ def write_outlines(path: Path, shapes: Array, crs: str, rows: Sequence[Mapping[s
             pyogrio.raw.write(
                 path,
                 shapely.to_wkb(shapes),
-                [_column([row.get(name) for row in rows]) for name in names],
+                [_column(name, [row.get(name) for row in rows]) for name in names],
                 [f"{name}_" if name.lower() in ("fid", "geom") else name for name in names],
                 driver=driver,
                 crs=crs,
@@ -54,7 +57,11 @@ def write_outlines(path: Path, shapes: Array, crs: str, rows: Sequence[Mapping[s
             raise OSError(str(error)) from error
 
 
-def _column(cells: Sequence[Any]) -> Array:
+def _column(name: str, cells: Sequence[Any]) -> Array:
+    """A field book's numbers become numbers, but not a name such as 007."""
+    texts = [cell for cell in cells if isinstance(cell, str) and cell]
+    if name != "plot" and texts and all(map(_PLAIN_NUMBER.fullmatch, texts)):
+        cells = [(json.loads(c) if c else None) if isinstance(c, str) else c for c in cells]
     if all(isinstance(cell, int) for cell in cells):
         return np.array(cells, np.int32 if max(map(abs, cells)) < 2**31 else np.int64)
     if all(isinstance(cell, int | float | None) for cell in cells):

@@ -46,15 +46,16 @@ class Table:
         return float(text.replace(",", "."))
 
     def plain(self, column: str) -> list[str]:
-        """Its cells, empty where they say so, and with a decimal point if all are numbers."""
-        cells = ["" if is_missing(row[column]) else row[column] for row in self.rows]
-        numbers = [re.sub(_THOUSANDS, "", cell.replace("−", "-")) for cell in cells]
+        """Its cells. If they are numbers: with a decimal point, and empty where they say so."""
+        cells = [row[column] for row in self.rows]
+        numbers = [
+            "" if is_missing(c) else re.sub(_THOUSANDS, "", c.replace("−", "-")) for c in cells
+        ]
+        if not (any(numbers) and all(re.fullmatch(f"|{_NUMBER}", n) for n in numbers)):
+            return cells
         # 1,250 may be a thousand and a quarter, and so stays as it was written.
-        if all(re.fullmatch(f"|{_NUMBER}", n) for n in numbers) and not all(
-            re.fullmatch(r"[^,]*|-?[1-9]\d{0,2},\d{3}", n) for n in numbers
-        ):
-            return [number.replace(",", ".") for number in numbers]
-        return cells
+        is_unclear = all(re.fullmatch(r"[^,]*|-?[1-9]\d{0,2},\d{3}", n) for n in numbers)
+        return numbers if is_unclear else [number.replace(",", ".") for number in numbers]
 
 
 def is_missing(cell: str) -> bool:

@@ -21,7 +21,7 @@ from sequoia_proc.fields.plot_grid import (
     parse_corners,
     parse_size,
 )
-from sequoia_proc.io.crs import in_crs_or_degrees
+from sequoia_proc.io.crs import WGS84, in_crs_or_degrees
 from sequoia_proc.io.decoding import Decoding
 from sequoia_proc.io.index_layers import as_one_band
 from sequoia_proc.io.outline_files import outline_files, write_outlines
@@ -35,6 +35,7 @@ from sequoia_proc.sources.opening import Opened
 
 _MOST_PLOTS = 50_000
 _MOST_PIXELS = 25e6
+_LEAST_FOUND = 0.6
 _EDGE_PX, _EDGE_SHARE = 1.5, 0.05  # what a fitted plot keeps clear of its alleys by
 
 
@@ -131,6 +132,10 @@ def grid(
         write_outlines(out.staged(path.name), shapes, crs, [*table.values()])
         write_outlined(out.staged(picture.name), layer, crs, shapes, names)
     notes = [*_notes(fitted, not_found), *layer.notes, *out.notes]
+    if field_book:
+        notes.append(
+            f"By {field_book}, the plots run {', '.join(names[:3])} and so on to {names[-1]}."
+        )
     return GridResult(path, picture, names, (float(size[0]), float(size[1])), not_found, notes)
 
 
@@ -139,9 +144,10 @@ def _on_the_map(corners: Corners, image: Opened, crs: str) -> Array:
     places = in_crs_or_degrees(parse_corners(corners), image.layer.place.crs, crs)
     extent = shapely.Polygon(corners_of(image.layer, crs)).buffer(5 * REACH_M)
     if not shapely.contains_xy(extent, places).all():
-        x, y = corners_of(image.layer, image.layer.place.crs).mean(0)
+        middles = (corners_of(image.layer, c).mean(0) for c in (image.layer.place.crs, WGS84))
+        middle = " or ".join(f"{x:.8g},{y:.8g}" for x, y in middles)
         raise InputError(
-            f"--corners do not all lie on {image.source.path}, whose middle is at {x:.8g},{y:.8g}. "
+            f"--corners do not all lie on {image.source.path}, whose middle is at {middle}. "
             "Give X before Y, or longitude before latitude."
         )
     return places
@@ -151,15 +157,19 @@ def _fitted(given: Pattern, layer: Layer, crs: str, path: Path) -> Fit:
     margin = 4 * REACH_M
     bounds = np.array([given.corners.min(0) - margin, given.corners.max(0) + margin])
     least_m = max(given.cell.min() / 50, np.sqrt(np.ptp(bounds, axis=0).prod() / _MOST_PIXELS))
-    fitted = fit_to_crop(
-        given, overview(layer, *covering(bounds, crs, max(layer.pixel_m or 0, least_m)))
-    )
-    if not any(fitted.has_alleys):
-        raise InputError(
-            f"{path} shows no alleys between {given.counts[1]} rows of {given.counts[0]} plots. "
-            "Check --rows, --columns and the order of the corners, take a date with a closed "
-            "canopy, or give --no-fit."
-        )
+    vigour = overview(layer, *covering(bounds, crs, max(layer.pixel_m or 0, least_m)))
+    fitted, (columns, rows) = fit_to_crop(given, vigour), given.counts
+    is_poor = not any(fitted.has_alleys) or fitted.found.mean() < _LEAST_FOUND
+    if is_poor or not all(fitted.has_alleys):
+        other_way = fit_to_crop(Pattern.abutting(given.corners, given.counts[::-1]), vigour)
+        is_swapped = all(other_way.has_alleys) and other_way.found.mean() >= _LEAST_FOUND
+        if is_poor or is_swapped:
+            hint = f" {columns} rows of {rows} would fit." * bool(is_swapped)
+            raise InputError(
+                f"{path} does not show {rows} rows of {columns} plots between alleys.{hint} Check "
+                "--rows, --columns and that the first two corners are the ends of row 1. Or take a "
+                "date with a closed canopy, or give --no-fit."
+            )
     return fitted
 
 

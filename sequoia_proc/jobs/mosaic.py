@@ -41,10 +41,12 @@ _SHARED_STEPS = ("altered", "steps", "simulated", "formula")
 
 @dataclass(frozen=True)
 class MapResult:
-    """`summary` is the map's entry in `run.json`; see docs/formats.md."""
+    """`summary` is the map's entry in `run.json`; see docs/formats.md. One that is not new stood
+    already."""
 
     path: Path
     summary: Record
+    is_new: bool
 
 
 @dataclass(frozen=True)
@@ -184,7 +186,7 @@ class _Mapper:
             output.add(key, files, summary, origins)
         output.commit({MAPS: folder.others | {folder.name: summary | field.identity}})
         keep_with_flight(anchored, frames, field.suffix)
-        return MapResult(output.folder / files[0], summary | field.identity)
+        return MapResult(output.folder / files[0], summary | field.identity, is_new=not step)
 
     def _mosaic(self, frames: Sequence[Placed], anchor: Anchor) -> Mosaic:
         native_m = float(np.median([frame.pixel_m for frame in frames]))

@@ -28,7 +28,7 @@ from sequoia_proc.runs.output import Output, open_output
 from sequoia_proc.runs.records import Record, command_line
 
 _COMMANDS = {"ndvi": ["ndvi"], STACK: [STACK], PER_BAND: [STACK, "--per-band"]}
-_NOTHING_TO_DO = "Nothing has changed since the last run, so its results stand."
+NOTHING_TO_DO = "Nothing has changed in the raw frames or the settings, so their rasters stand."
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def process(outputs: Mapping[str, Path], sources: Paths, settings: Settings) -> 
     if not settings.force and all(standing := [_standing(each, key) for each in earlier]):
         results = [FlightResult.from_record(*entry) for each in standing for entry in each.items()]
         notes = next(iter(standing[0].values()))["run"]["notes"]
-        return RunResult(products, output, results, [], [*notes, _NOTHING_TO_DO])
+        return RunResult(products, output, results, [], [*notes, NOTHING_TO_DO])
     found = survey(inputs, settings)
     _require_wanted_panel(found, settings)
     details = {

@@ -11,7 +11,7 @@ from sequoia_proc.io.files import as_paths
 from sequoia_proc.jobs.mosaic import MosaicResult, mosaic
 from sequoia_proc.jobs.plots import PlotsResult, plot_outlines
 from sequoia_proc.jobs.plots import plots as measure
-from sequoia_proc.jobs.process import RunResult, ndvi
+from sequoia_proc.jobs.process import NOTHING_TO_DO, RunResult, ndvi
 from sequoia_proc.pipeline.options import FlightOptions, Settings
 from sequoia_proc.pipeline.survey import holds_raw_frames
 from sequoia_proc.runs.fingerprints import stamps_under
@@ -96,9 +96,12 @@ def run(
             force=settings.force,
             workers=settings.workers,
         )
+    elif (folder / "plots.csv").exists():
+        notes.append(f"{folder / 'plots.csv'} was not renewed. Give --plots again for that.")
     for result in filter(None, (frames, *maps, table)):
         notes += result.notes
         left_out += result.left_out
+    notes = [note for note in notes if note != NOTHING_TO_DO]
     return SeasonResult(folder, frames, maps, stages, table, left_out, notes)
 
 

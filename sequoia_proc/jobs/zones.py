@@ -29,6 +29,7 @@ from sequoia_proc.sources.maps import open_map
 
 _LEAST_COUNT, _MOST_COUNT = 2, 7
 _MOST_CELLS = 25e6
+_LEAST_STEP = 0.03
 _UNTRIED = "The prescription has not been tried on any machine's terminal. Check it there first."
 
 
@@ -87,7 +88,10 @@ def zones(
     path, files, per_ha = Path(output), outline_files(Path(output)), _rates(rates)
     count = count or len(per_ha) or 3
     if not _LEAST_COUNT <= count <= _MOST_COUNT or len(per_ha) not in (0, count):
-        raise InputError("Give a --count from 2 to 7, and as many --rates, with decimal points.")
+        raise InputError(
+            f"{count} zone(s) and {len(per_ha)} rate(s) were asked for. Give a --count from 2 to "
+            f"7, and as many --rates."
+        )
     image = open_map(Path(source), Lineage(), Decoding.of(scale, offset, nodata, bands))
     layer, crs = as_one_band(image.layer, image.source.path, index), metric_crs(image.layer)
     field = shapely.union_all(read_boundaries(Path(boundary)).in_crs(crs)) if boundary else None
@@ -115,12 +119,15 @@ def zones(
     picture = path.with_suffix(".png")
     prescription = path.with_name(f"{path.stem}-prescription.shp") if per_ha else None
     files += [picture.name, *(outline_files(prescription) if prescription else ())]
+    labels = [f"{r['zone']}: {r['rate']:g}/ha" if per_ha else str(r["zone"]) for r in rows]
     parts, owners = shapely.get_parts(shapes, return_index=True)
     with replacing(path.parent, "zones", files, {}, force=force, name=f".{path.name}.json") as out:
         write_outlines(
             out.staged(path.name), shapes, crs, [r | {"limits": ", ".join(limits)} for r in rows]
         )
-        write_outlined(out.staged(picture.name), layer, crs, parts, [str(n + 1) for n in owners])
+        write_outlined(
+            out.staged(picture.name), layer, crs, parts, [labels[n] for n in owners], owners
+        )
         if prescription:  # terminals take plain polygons in longitude and latitude
             doses = [{"zone": rows[n]["zone"], "rate": rows[n]["rate"]} for n in owners]
             write_outlines(
@@ -134,6 +141,12 @@ def zones(
     ]
     if field is not None and (bare := 1 - shapely.area(shapes).sum() / field.area) > 0.005:
         notes.append(f"{bare:.0%} of {boundary} is not on the map, and so is in no zone.")
+    means = np.array([zone.mean for zone in found])
+    if np.diff(means).min() < _LEAST_STEP * np.abs(means).max():
+        notes.append("Two zones hardly differ in their mean. Fewer zones may serve better.")
+    notes += ["Without --boundary, any road or hedge on the map is in a zone too."] * (
+        field is None
+    )
     total = significant(sum(row["amount"] for row in rows), 5) if per_ha else None
     return ZonesResult(path, picture, layer.bands[0], rows, prescription, total, notes)
 

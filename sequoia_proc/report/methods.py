@@ -41,7 +41,7 @@ def methods(
     when = (
         f" from {days[0]} to {days[-1]}" if len(days) > 1 else "".join(f" of {day}" for day in days)
     )
-    sentences = [f"We used {len(maps)} map(s){when}, with pixels of {pixels} cm."]
+    sentences = [f"We used {_counted(len(maps), 'map')}{when}, with pixels of {pixels} cm."]
     if cameras := _listed(tags.camera for tags in known):
         heights = _span(tags.height_m for tags in known)
         sentences.append(
@@ -61,7 +61,8 @@ def methods(
     if bands:
         count = len({row["plot"] for row in rows})
         sentences.append(
-            f"For {count} plot(s){shrunk} we took the mean {bands} of the pixels whose centres "
+            f"For {_counted(count, 'plot')}{shrunk} we took the mean {bands} of the pixels whose "
+            f"centres "
             f"lay inside."
         )
     if soil := _span(row.get("soil_below") for row in rows):
@@ -96,8 +97,14 @@ def _mapping(maps: Sequence[Opened]) -> list[str]:
         NOT_ALIGNED: "not co-registered, for lack of a match",
     }
     return sentences + [
-        f"{statuses[s]} map(s) were {text}." for s, text in outcomes.items() if statuses[s]
+        f"{_counted(statuses[s], 'map')} {'were' if statuses[s] > 1 else 'was'} {text}."
+        for s, text in outcomes.items()
+        if statuses[s]
     ]
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _listed(names: Iterable[str | None]) -> str:

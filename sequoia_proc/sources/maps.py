@@ -29,7 +29,7 @@ def open_maps(listings: Sequence[Listing], decoding: Decoding) -> tuple[list[Ope
     placed = [image for image in opened.values() if image.layer.place and image.layer.pixel_m]
     faults += [
         f"{path} has no coordinate system of the Earth in its tags. Assign one in "
-        "a GIS or, for frames, make a map first: sequoia-proc mosaic"
+        "a GIS, name a map's .tif or, for frames, make a map first: sequoia-proc mosaic"
         for path, image in opened.items()
         if not (image.layer.place and image.layer.pixel_m)
     ]

@@ -66,6 +66,16 @@ def _colours_blurred(pixels: Array, sigma_px: float) -> Array:
     )
 
 
+def haze(image: Array, rng: np.random.Generator) -> Array:
+    """Photos from higher up are duller, flatter and often darker."""
+    if image.dtype != np.uint8:
+        return image
+    colour, contrast, gain = rng.uniform((0.65, 0.6, 0.7), (1.1, 1.1, 1.2))
+    dull = colour * np.eye(3) + (1 - colour) / 3
+    offsets = (1 - contrast) * dull @ cv2.mean(image)[:3]
+    return np.asarray(cv2.transform(image, gain * np.column_stack([contrast * dull, offsets])))
+
+
 def other_water(ndvi: Array, rng: np.random.Generator) -> Array:
     """How far below zero NDVI goes tells of mud, depth and glint, and nothing of the crop."""
     return np.where(ndvi < 0, ndvi * np.float32(rng.uniform(0, 1.5)), ndvi)
@@ -79,7 +89,7 @@ def grain(ndvi: Array, rng: np.random.Generator) -> Array:
 
 AUGMENTATIONS: dict[str, Augmentation] = {
     change.__name__: change
-    for change in (mirror, lean, turn, shift_level, soften, other_water, grain)
+    for change in (mirror, lean, turn, shift_level, soften, haze, other_water, grain)
 }
 
 

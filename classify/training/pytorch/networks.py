@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -19,6 +20,7 @@ _IMAGENET_MEAN, _IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _FALSE_COLOUR = ("nir", "red", "green")
 _HIDDEN = 256
 _SIGNATURE_STAGES = 2
+_RESNET_WIDTHS = (64, 128, 256, 512)
 _LEAST_CNN_SIDE = 16
 
 
@@ -26,6 +28,7 @@ class Classifier(nn.Module):
     """Pixels to logits and a signature: `prepare`, the `stages` of the body in turn, and `head`.
 
     If `pooled`, the head sees the mean and spread of every stage; otherwise `finish` of the last.
+    With `coarse`, it also sees those of a copy that is so many times smaller.
     """
 
     def __init__(
@@ -34,8 +37,10 @@ class Classifier(nn.Module):
         stages: list[nn.Module],
         finish: nn.Module | None,
         head: nn.Sequential,
+        coarse: int = 0,
     ) -> None:
         super().__init__()
+        self.coarse = coarse
         self.prepare, self.body, self.finish, self.head = (
             prepare,
             nn.ModuleList(stages),
@@ -44,7 +49,20 @@ class Classifier(nn.Module):
         )
 
     def features(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        values, means, pooled = self.prepare(pixels), [], []
+        features, signature = self._through_body(values := self.prepare(pixels))
+        if self.coarse:
+            smaller, _ = self._through_body(nn.functional.avg_pool2d(values, self.coarse))
+            features = torch.cat([features, smaller], 1)
+        return features, signature
+
+    @staticmethod
+    def signatures_in(features: Array) -> Array:
+        """Those of a pooled ResNet18, which are among its features."""
+        first, second = _RESNET_WIDTHS[:_SIGNATURE_STAGES]
+        return np.concatenate([features[..., :first], features[..., 2 * first :][..., :second]], -1)
+
+    def _through_body(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        means, pooled = [], []
         for stage in self.body:
             values = stage(values)
             means.append(nn.functional.adaptive_avg_pool2d(values, 1).flatten(1))
@@ -123,11 +141,16 @@ def channels(network: str, input_spec: InputSpec) -> tuple[str, ...]:
 
 
 def build(
-    network: str, input_spec: InputSpec, stages: int, pooled: bool = False, depth: int = 2
+    network: str,
+    input_spec: InputSpec,
+    stages: int,
+    pooled: bool = False,
+    depth: int = 2,
+    coarse: int = 0,
 ) -> Classifier:
     """A network with fresh weights. A pooled ResNet18 keeps its first `depth` stages."""
     if network == "resnet18":
-        return _resnet18(input_spec, stages, depth if pooled else None)
+        return _resnet18(input_spec, stages, depth if pooled else None, coarse)
     bands, side = len(input_spec.bands), input_spec.side
     body: list[nn.Module] = [nn.AdaptiveAvgPool2d(1) if network == "mean" else nn.Identity()]
     features = bands if network == "mean" else bands * side**2
@@ -161,7 +184,7 @@ def _block(inputs: int, filters: int, pooled: bool) -> nn.Module:
     )
 
 
-def _resnet18(input_spec: InputSpec, stages: int, depth: int | None) -> Classifier:
+def _resnet18(input_spec: InputSpec, stages: int, depth: int | None, coarse: int) -> Classifier:
     from torchvision.models import resnet18
 
     net = resnet18()
@@ -175,12 +198,16 @@ def _resnet18(input_spec: InputSpec, stages: int, depth: int | None) -> Classifi
         for name in ("layer2", "layer3", "layer4")
     ]
     if depth:  # later stages know ImageNet's objects, and did not help with crops
-        widths = (64, 128, 256, 512)[:depth]
+        widths = _RESNET_WIDTHS[:depth] * (2 if coarse else 1)
         last = nn.Linear(2 * sum(widths), stages)
         for start in last.parameters():
             nn.init.zeros_(start)
         return Classifier(
-            _AsImageNet(input_spec), body[:depth], None, nn.Sequential(_Standardised(widths), last)
+            _AsImageNet(input_spec),
+            body[:depth],
+            None,
+            nn.Sequential(_Standardised(widths), last),
+            coarse,
         )
     head = [nn.Linear(512, _HIDDEN), nn.ReLU(), nn.Dropout(0.3), nn.Linear(_HIDDEN, stages)]
     return Classifier(
@@ -207,12 +234,16 @@ def load_trained(model: Classifier, path: Path, places: Sequence[int]) -> None:
 
 def load_imagenet(model: Classifier, weights: str) -> None:
     """Load ResNet18's body from a safetensors file, or from the Hugging Face hub by name."""
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     path = Path(weights)
     try:
         if not path.is_file():
-            path = Path(hf_hub_download(weights, "model.safetensors"))
+            # The cache first, or every fold would ask the hub again.
+            kept = try_to_load_from_cache(weights, "model.safetensors")
+            path = Path(
+                kept if isinstance(kept, str) else hf_hub_download(weights, "model.safetensors")
+            )
     except Exception as error:  # the hub's client raises many kinds, of several libraries
         raise InputError(
             f"The ImageNet weights '{weights}' are no file and could not be downloaded, and "

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import dataclass, field
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from classify.constants import Network
 from classify.data.samples import Samples
 from classify.data.stages import Stages
 from classify.model.card import WEIGHTS_NAME, Start
-from classify.model.confidence import Familiarity, Scores
+from classify.model.familiarity import Ellipsoid, Familiarity, Prototypes
 from classify.model.graphs import Scorer, score
 from classify.training.pytorch import networks
 from classify.training.pytorch.checkpoint import History
@@ -70,23 +71,44 @@ class Trainer:
 
     def held_out_scores(
         self, samples: Samples, groups: Array, seed: int, tests: list[Samples], label: str
-    ) -> list[tuple[Array, Array]]:
-        """Train, and give each test set's logits and which of its samples are familiar.
+    ) -> list[tuple[Array, ...]]:
+        """Train, and give each test set's logits, which of its samples are familiar, and their
+        novelty.
 
         A result that an earlier run reached is used again.
         """
         done = self._file(".npz", seed, samples, *tests)
         if not done.exists():
             model, _ = self.train(samples, seed, label=label)
-            known = familiarity(samples, groups, torch_scorer(model), 1)
+            known = self.familiarity(model, samples, groups, seed)
             scores = [score(test, torch_scorer(model), 1, None) for test in tests]
             with whole_file(done) as partial, partial.open("wb") as file:
                 np.savez(
-                    file, *(part for s in scores for part in (s.logits, known.knows(s.signatures)))
+                    file, *(part for s in scores for part in (s.logits, *known.judge(s.signatures)))
                 )
             self._file(".safetensors", seed, samples).unlink(missing_ok=True)
         with np.load(done) as stored:
-            return [(stored[f"arr_{2 * n}"], stored[f"arr_{2 * n + 1}"]) for n in range(len(tests))]
+            return [*batched((stored[f"arr_{n}"] for n in range(3 * len(tests))), 3, strict=True)]
+
+    def familiarity(
+        self,
+        model: Classifier,
+        samples: Samples,
+        groups: Array,
+        seed: int,
+        scorer: Scorer | None = None,
+    ) -> Familiarity:
+        """A network that knows ImageNet can tell this crop seen otherwise from other things. One
+        that knows only these samples is held to what they look like."""
+        rows, scorer = samples.spread(_MOST_SIGNATURES), scorer or torch_scorer(model)
+        if self.recipe.frozen_views:
+            views = model.signatures_in(
+                self._cache.features(model, samples, self.recipe, seed)[rows]
+            )
+            return Familiarity.fit(Prototypes.around, views, groups[rows])
+        views = score(samples.take(rows), scorer, 1, None).signatures[:, None]
+        around = Prototypes.around if self.network == "resnet18" else Ellipsoid.around
+        return Familiarity.fit(around, views, groups[rows])
 
     def targets(self, samples: Samples) -> Array:
         return self.stages.numbers(samples.table["stage"])
@@ -101,6 +123,7 @@ class Trainer:
             len(self.stages.names),
             self.recipe.pooled,
             self.recipe.depth,
+            self.recipe.coarse,
         )
         if self.start:
             known = self.start.card.stages.names
@@ -119,11 +142,3 @@ class Trainer:
             pixels = samples.pixels(samples.spread(_PIXELS_FINGERPRINTED))
             causes += [rows.to_numpy(), pixels.sum((2, 3), float)]
         return self.work / (step_key(*causes) + suffix)
-
-
-def familiarity(
-    samples: Samples, groups: Array, scorer: Scorer, workers: int | None
-) -> Familiarity:
-    rows = samples.spread(_MOST_SIGNATURES)
-    found: Scores = score(samples.take(rows), scorer, workers, None)
-    return Familiarity.fit(found.signatures, groups[rows])

@@ -40,8 +40,9 @@ def test_rough_corners_give_every_plot_its_true_mean(turn, suffix):
     assert made.not_found == ["1", "8", "9", "31"]
     rows = sequoia_proc.plots(path, made.output).rows
     assert abs([row["mean"] for row in rows] - trial.plot_means(trial.ndvi(65))).max() < 0.01
-    with pytest.raises(InputError, match="no alleys"):
-        sequoia_proc.grid(path, corners=corners, rows=7, columns=7)
+    for rows, columns in ((7, 7), (12, 4)):
+        with pytest.raises(InputError, match="Check --rows"):
+            sequoia_proc.grid(path, corners=corners, rows=rows, columns=columns)
 
 
 def test_numbers_names_and_sizes(season, run):
@@ -54,8 +55,12 @@ def test_numbers_names_and_sizes(season, run):
     Path("book.csv").write_text("Trial 7\nPlot;Row;Col;Yield\n007;2;1;4,5\n=A1;1;3;NA\n")
     run(*words, "--field-book", "book.csv")
     drawn = read_boundaries(Path("plots.gpkg"))
-    assert (drawn.names(), drawn.attributes[1]["yield"]) == (["=A1", "007"], "4.5")
+    assert (drawn.names(), drawn.attributes[1]["yield"]) == (["=A1", "007"], 4.5)
     assert drawn.in_crs(CRS)[1].contains(shapely.Point(SMALL.outlines()[4].mean(0) + ORIGIN))
+    Path("book.csv").write_text(
+        "plot,n\n" + "".join(f"{n},1\n" for n in (204, 101, 102, 103, 104, 201, 22, 203))
+    )
+    assert "at plot 22 or 101" in run(*words, "--field-book", "book.csv", status=1)
     swapped = " ".join(corners.split()[n] for n in (0, 1, 3, 2))
     assert "cross each other" in run(*words[:3], swapped, *words[4:], status=1)
 
