@@ -66,11 +66,11 @@ def summarised(
         {end: stages.numbers(table[end]) for end in ("earliest", "latest")}, table.index
     )
     first, last = over_groups(ends).median().to_numpy().T
-    index, shares = shares.index.to_frame(index=False).astype(str), shares.mul(unknown < 1, axis=0)
+    index, shares = shares.index.get_level_values(0).astype(str), shares.mul(unknown < 1, axis=0)
     return pd.DataFrame(
         {
             "level": level,
-            "name": index.iloc[:, 0].to_numpy(),
+            "name": index.to_numpy(),
             "date": groups["date"].first().where(groups["date"].nunique() == 1, "").to_numpy(),
             "stage": np.where(is_answered, guess, UNKNOWN),
             "best_guess": guess,

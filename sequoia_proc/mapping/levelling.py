@@ -146,7 +146,8 @@ def level(
     samples = _Samples(*(np.concatenate(column) for column in columns))
     fit, count = _fitted(samples, len(frames), layer.bands == RGB, folder), len(layer.bands)
     values = samples.values - samples.terms @ fit.effects
-    weight = samples.weight * fit.typical[samples.frame] ** 2
+    # More than in the mean, since frames that are off show what those near them may be off by.
+    weight = samples.weight * np.sqrt(fit.typical[samples.frame])
     planes = _quality(replace(samples, values=values, weight=weight), bands, shape, is_mean)
     offsets, effects, scatter = (a[..., :count] for a in (fit.offsets, fit.effects, fit.scatter))
     quality = Raster(np.array([*planes.values()], np.float32), tuple(planes), place=grid)

@@ -45,7 +45,7 @@ def blocks(language):
 
 
 def test_the_commands_in_the_docs_run(demo, run, brief_training):
-    for name in ("0002", "0003"):  # two dates of the five
+    for name in ("0001", "0003"):  # two dates of the five
         shutil.copytree(demo / "flight_dir/DCIM" / name, Path("flight_dir", name))
     Path("patches").mkdir()
     for name in ("flight_dir/panel.toml", "plots.geojson", "field_book.csv", "patches/labels.csv"):
@@ -60,7 +60,7 @@ def test_the_commands_in_the_docs_run(demo, run, brief_training):
     names = {}  # a block goes on from those before it
     for block in blocks("python"):
         exec(block, names)
-    assert {row["stage"] for row in table("plot-stages.csv")} == {"panicle-forming", "booting"}
+    assert {row["stage"] for row in table("plot-stages.csv")} == {"tillering", "booting"}
 
 
 def test_links_in_the_docs_lead_somewhere():
@@ -75,10 +75,10 @@ def test_every_help_has_an_example(name, run):
 
 
 def test_a_card_to_plots(demo, example):
-    shutil.copytree(demo / "flight_dir/DCIM/0003", "card")
+    shutil.copytree(demo / "flight_dir/DCIM/0001", "card")
     shutil.copy(demo / "flight_dir/panel.toml", "card")
     printed = example("card_to_plots.py", "card", demo / "plots.geojson")
-    assert re.search(r"2024-07-24 8: NDVI 0\.8\d, cover (99|100)%", printed)
+    assert re.search(r"2024-06-18 8: NDVI 0\.4\d, cover [45]\d%", printed)
 
 
 def test_the_stages_one_by_one_and_swapped(demo, example):

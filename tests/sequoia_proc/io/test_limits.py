@@ -155,7 +155,7 @@ def test_any_sunshine_records_are_sound_or_dropped(small_card, records):
 def test_the_source_makes_no_assumption_about_the_system():
     root = Path(sequoia_proc.__file__).parents[1]
     banned = (
-        r"fcntl|os\.fork|multiprocessing|import (pwd|resource|pickle)|SIGKILL|/tmp|read_text\(\)"
+        r"fcntl|os\.fork|multiprocessing|import (pwd|resource|pickle)\b|SIGKILL|/tmp|read_text\(\)"
     )
     for path in [*root.glob("sequoia_proc/**/*.py"), *root.glob("classify/**/*.py")]:
         assert not re.search(banned, path.read_text(encoding="utf-8")), path

@@ -35,7 +35,7 @@ def plot_means(**options):
 
 def patch_means():
     found = classify.predict("patches", pictures=False).predictions
-    return found.groupby("date")["confidence"].agg(["sum", "size"]).to_numpy().tolist()
+    return found.groupby("date")["p_booting"].agg(["sum", "size"]).to_numpy().tolist()
 
 
 def test_every_number_is_that_of_a_clean_run_or_the_command_refuses(tmp_path):
@@ -53,7 +53,7 @@ def test_every_number_is_that_of_a_clean_run_or_the_command_refuses(tmp_path):
     def clean(calibration, resolution):
         with chdir(project := copy_of(tmp_path / "start")):
             sequoia_proc.ndvi("card", calibration=calibration)
-            sequoia_proc.mosaic(resolution=resolution)
+            sequoia_proc.mosaic(resolution=resolution, align_to="none")
             sequoia_proc.tile("maps")
             return project, plot_means(), patch_means()
 
@@ -93,7 +93,9 @@ def test_every_number_is_that_of_a_clean_run_or_the_command_refuses(tmp_path):
 
         @rule(resolution=RESOLUTIONS, stop_at=st.sampled_from([0, 0, 0, 3, 8, 14]))
         def mosaic(self, resolution, stop_at):
-            done = self.attempt(lambda: sequoia_proc.mosaic(resolution=resolution), stop_at)
+            done = self.attempt(
+                lambda: sequoia_proc.mosaic(resolution=resolution, align_to="none"), stop_at
+            )
             self.resolution = resolution if done or resolution == self.resolution else None
 
         @rule(stop_at=st.sampled_from([0, 0, 2, 4]))

@@ -31,7 +31,7 @@ def longer(tmp_path_factory):
 
 
 def written(folder="ndvi"):
-    return sorted([*Path(folder).glob("[0-9]*/*.tif"), *Path(folder).glob("*.tif")])
+    return sorted([*Path(folder).glob("[!.q]*/*.tif"), *Path(folder).glob("*.tif")])
 
 
 @pytest.mark.parametrize("after", [1, 9])
@@ -51,10 +51,10 @@ def test_a_killed_run_is_not_read_and_goes_on(longer, after):
 
 
 def test_ctrl_c_keeps_what_is_done(card, run, monkeypatch):
-    def interrupted(plan, task, whole=Plan.run):
+    def interrupted(plan, task, products, whole=Plan.run):
         if task.capture.name.endswith("2"):
             raise KeyboardInterrupt
-        return whole(plan, task)
+        return whole(plan, task, products)
 
     with monkeypatch.context() as patch:
         patch.setattr(Plan, "run", interrupted)
@@ -133,10 +133,10 @@ def test_a_half_copied_card_leaves_no_second_flight():
 def test_a_second_run_into_the_folder_is_turned_away(card, monkeypatch):
     others = []
 
-    def with_a_rival(plan, task, whole=Plan.run):
+    def with_a_rival(plan, task, products, whole=Plan.run):
         if task.capture.name.endswith("1"):
             others.append(subprocess.run([*PROGRAM, "ndvi", card], capture_output=True, text=True))
-        return whole(plan, task)
+        return whole(plan, task, products)
 
     monkeypatch.setattr(Plan, "run", with_a_rival)
     assert sequoia_proc.ndvi(card).flights[0].counts == {"ok": 3}
