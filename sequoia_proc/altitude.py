@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import get_args
 from zlib import crc32
 
@@ -17,6 +18,10 @@ from sequoia_proc.io.raster import RGB, Layer, Shape, Window, size_of
 
 SAME_HEIGHT = 1.03  # heights from GPS are not known more closely
 _PHOTO_GAMMA = 2.2
+_BAND_ROWS = 24
+
+# Runs of new pixels: the old ones that each run takes in, and their (new, old) weights.
+type _Weights = list[tuple[slice, Array]]
 
 
 @dataclass(frozen=True)
@@ -106,39 +111,32 @@ def seen_from_higher(
     """
     gamma = _PHOTO_GAMMA if layer.bands == RGB else 1  # light adds up linearly; photos do not
     kernel = _footprint(math.sqrt(1 / ratio**2 - 1), blur_px)
-    reach = len(kernel) // 2
-
-    def read_blurred(window: Window) -> Array:
-        rows, columns = (
-            slice(max(0, part.start - reach), min(limit, part.stop + reach))
-            for part, limit in zip(window, layer.shape, strict=True)
-        )
-        light = layer.read((rows, columns)) ** gamma if gamma != 1 else layer.read((rows, columns))
-        top, left = window[0].start - rows.start, window[1].start - columns.start
-        height, width = size_of(window)
-        blurred = np.stack([_blurred(plane, kernel) for plane in light])
-        return blurred[:, top : top + height, left : left + width]
-
-    small = resized(replace(layer, read=read_blurred), shrunk(layer.shape, ratio))
+    shape = shrunk(layer.shape, ratio)
 
     def read(window: Window) -> Array:
-        light = small.read(window)
+        (rows, down), (columns, across) = (
+            _gathering(part.start, part.stop, before, after, kernel)
+            for part, before, after in zip(window, layer.shape, shape, strict=True)
+        )
+        source = layer.read((rows, columns)) ** gamma if gamma != 1 else layer.read((rows, columns))
+        light = np.array([_gathered(plane, down, across) for plane in source])
         rng = np.random.default_rng(
             [crc32(seed.encode(errors="replace")), *(w.start for w in window)]
         )
         light *= 1 + noise * math.sqrt(1 - ratio**2) * rng.standard_normal(light.shape, np.float32)
         return light.clip(0) ** (1 / gamma) if gamma != 1 else light
 
-    return replace(small, read=read)
+    place = layer.place and layer.place.resized(layer.shape, shape)
+    return replace(layer, shape=shape, read=read, place=place, read_reduced=None)
 
 
-def _footprint(width: float, blur_px: float) -> Array:
+def _footprint(width: float, blur_px: float) -> tuple[float, ...]:
     """A pixel `width` source pixels wide, behind a lens that blurs by `blur_px` such pixels."""
     reach = math.ceil(width / 2)
     box = np.clip(max(width, 1) / 2 + 0.5 - np.abs(np.arange(-reach, reach + 1)), 0, 1)
     sigma = max(blur_px * width, 1e-3)
     lens = cv2.getGaussianKernel(2 * math.ceil(3 * sigma) + 1, sigma).ravel()
-    return np.convolve(box / box.sum(), lens).astype(np.float32)
+    return tuple(np.convolve(box / box.sum(), lens).tolist())
 
 
 def _mean_of_valid(total: Array, weight: Array) -> Array:
@@ -162,11 +160,36 @@ def _mend_beside_gaps(out: Array, plane: Array, matrix: Array) -> None:
     out.flat[touched] = _mean_of_valid(total, (weights * np.isfinite(corners)).sum((0, 1)))
 
 
-def _blurred(plane: Array, kernel: Array) -> Array:
-    gaps = np.isnan(plane)
-    if not gaps.any():
-        return cv2.sepFilter2D(plane, -1, kernel, kernel)
-    total = cv2.sepFilter2D(cv2.patchNaNs(plane.copy(), 0), -1, kernel, kernel)
-    return _mean_of_valid(
-        total, cv2.sepFilter2D((~gaps).view(np.uint8), cv2.CV_32F, kernel, kernel)
-    )
+@lru_cache(maxsize=8)  # the frames of a flight are of one size
+def _gathering(
+    start: int, stop: int, before: int, after: int, kernel: tuple[float, ...]
+) -> tuple[slice, _Weights]:
+    """Along one axis, the old pixels that these new ones need, and how.
+
+    Blur and bilinear sampling are one step, so that only the pixels that are kept are worked out.
+    """
+    centres, reach = (np.arange(start, stop) + 0.5) * before / after - 0.5, len(kernel) // 2 + 1
+
+    def span(places: Array) -> tuple[int, int]:
+        return max(0, math.ceil(places[0] - reach)), min(before, math.floor(places[-1] + reach) + 1)
+
+    (first, last), runs = span(centres), []
+    for places in np.split(centres, range(_BAND_ROWS, len(centres), _BAND_ROWS)):
+        low, high = span(places)
+        weights = np.interp(
+            np.arange(low, high) - places[:, None], range(-reach, reach + 1), (0, *kernel, 0)
+        )
+        runs.append(
+            (slice(low - first, high - first), (weights / weights.sum(1)[:, None]).astype("f4"))
+        )
+    return slice(first, last), runs
+
+
+def _gathered(plane: Array, down: _Weights, across: _Weights) -> Array:
+    def mean(values: Array) -> Array:
+        fewer_rows = np.vstack([weights @ values[rows] for rows, weights in down])
+        return np.hstack([fewer_rows[:, columns] @ weights.T for columns, weights in across])
+
+    if not (gaps := np.isnan(plane)).any():
+        return mean(plane)
+    return _mean_of_valid(mean(cv2.patchNaNs(plane.copy(), 0)), mean((~gaps).astype("f4")))

@@ -29,7 +29,9 @@ def soil_threshold(layer: Layer, plots: Sequence[Window]) -> float | None:
     if not (name and seen):
         return None
     index, rng, samples = as_index(layer, name), np.random.default_rng(0), []
-    for number in np.linspace(0, len(seen) - 1, _SAMPLES).astype(int).tolist():
+    # A striped file unpacks whole rows for each.
+    count = min(_SAMPLES, -(-layer.shape[0] // _SAMPLE_SIDE)) if layer.striped else _SAMPLES
+    for number in np.linspace(0, len(seen) - 1, count).astype(int).tolist():
         starts = [
             max(0, int(rng.integers(p.start, p.stop)) - _SAMPLE_SIDE // 2) for p in seen[number]
         ]

@@ -24,7 +24,7 @@ DEGREE = 5
 POWERS = np.array([(i, degree - i) for degree in range(DEGREE + 1) for i in range(degree + 1)])
 _TYPICAL_HALF_WIDTH = 0.6  # in focal lengths; keeps the polynomial's terms near 1 at the edges
 _SIDE_POINTS = 33
-_STRIP_PX = 192
+_STRIP_PX = 128
 
 type Maps = tuple[Array, Array]
 

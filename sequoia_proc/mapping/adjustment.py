@@ -18,7 +18,8 @@ from sequoia_proc.mapping.surface import solve_symmetric
 
 _USUAL_SLOPE = 0.05
 _FLAT_ABOVE_PX = 8.0
-_MOST_FINAL_STEPS = 6
+_MOST_FINAL_STEPS = 8
+_SETTLED = 0.03  # of the tolerance
 _NUDGE = 1e-6
 
 
@@ -91,12 +92,18 @@ def adjust(
 ) -> Bundle:
     """Gauss–Newton steps. Sightings that miss by more than the step's tolerance count for little,
     and the last tolerance holds until the poses have settled."""
-    pixel_m = priors.height_m / np.median(priors.focal)
+    counts, before = np.maximum(np.bincount(seen.frame), 1), np.zeros(1)
     for step, tolerance in enumerate([*tolerances_px, *[tolerances_px[-1]] * _MOST_FINAL_STEPS], 1):
-        before, bundle = bundle, _stepped(bundle, seen, priors, tolerance)
-        moved_px = np.median(np.abs(bundle.points - before.points)[:, :2]) / pixel_m
-        if step >= len(tolerances_px) and moved_px < 0.1 * tolerance**2:
-            break
+        bundle = _stepped(bundle, seen, priors, tolerance)
+        if step >= len(tolerances_px) - 1:
+            # Of each frame, since one at a corner of the flight settles long after the others.
+            errors = (
+                np.bincount(seen.frame, bundle.errors_px(seen, priors).clip(0, 3 * tolerance))
+                / counts
+            )
+            if step >= len(tolerances_px) and (before - errors).max() < _SETTLED * tolerance:
+                break
+            before = errors
     return bundle
 
 

@@ -170,7 +170,7 @@ def _fine(
         np.append(seen.frame, kept.frame),
         np.vstack([seen.rays, kept.rays]),
     )
-    bundle = adjust(intersected(rough.bundle, seen, priors)[0], seen, priors, (2, 1))
+    bundle = adjust(intersected(rough.bundle, seen, priors)[0], seen, priors, (2, 1, 0.5))
     return _Block(bundle, seen).within(priors, _OUTLIER_PX)
 
 

@@ -89,18 +89,19 @@ class Scene:
         )
         yellow = np.clip(yellow, 0, 1)
         shade = 1 + 0.09 * self._noise(day, 0.07) + 0.04 * self._noise(field, 0.5)
-        return {
-            band: cv2.GaussianBlur(
-                shade
-                * (
-                    cover * (GREEN_LEAF[band] + yellow * (RIPE_LEAF[band] - GREEN_LEAF[band]))
-                    + (1 - cover) * (SOIL[band] + track * (TRACK[band] - SOIL[band]))
-                ),
-                (0, 0),
-                0.8,
-            )
-            for band in ("green", "red", "red_edge", "nir")
-        }
+        leaves, ground, names = (
+            shade * cover,
+            shade * (1 - cover),
+            ("green", "red", "red_edge", "nir"),
+        )
+        shares = cv2.merge(
+            [leaves * (1 - yellow), leaves * yellow, ground * (1 - track), ground * track]
+        )
+        spectra = np.array(
+            [[kind[b] for kind in (GREEN_LEAF, RIPE_LEAF, SOIL, TRACK)] for b in names]
+        )
+        mixed = cv2.GaussianBlur(cv2.transform(shares, spectra), (0, 0), 0.8)
+        return dict(zip(names, cv2.split(mixed), strict=True))
 
     def _noise(self, rng: np.random.Generator, grain_m: float) -> Array:
         """Smooth noise of about unit spread that joins up across the edges."""

@@ -12,6 +12,9 @@ from collections import Counter
 from contextlib import chdir
 from traceback import extract_tb
 
+import numpy as np
+from map_truth import rough_flight
+
 from timing import measure, product, run_sections, tool  # isort: skip
 from documented_cameras import write_altum, write_dji
 from hardship import cluster, mutated, rasters_in, start, wait_for
@@ -47,6 +50,29 @@ def kills(work):
             "Dask with a worker killed, the same:",
             not process.wait() and rasters_in(work / "dask") == calm,
         )
+    measure(
+        product(
+            "ndvi",
+            rough_flight(4, 7).write(work / "flown"),
+            "-o",
+            work / "frames",
+            "--calibration",
+            "sun",
+        )
+    )
+    shutil.copytree(work / "frames", work / "again")  # so that each run finds the poses itself
+    here = sequoia_proc.mosaic(work / "frames", work / "here").maps[0].path
+    with cluster() as (address, workers):
+        process = start("mosaic", work / "again", "-o", work / "there", "--scheduler", address)
+        time.sleep(6)
+        is_midway = process.poll() is None
+        workers[0].kill()
+        process.wait()
+    maps = [sequoia_proc.read_raster(path).pixels for path in (here, work / "there" / here.name)]
+    print(
+        f"mosaic on Dask, killed midway {is_midway}: differs by "
+        f"{np.nanmax(np.ptp(maps, axis=0)):.1g}"
+    )
 
 
 def headers(work):

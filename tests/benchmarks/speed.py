@@ -15,7 +15,7 @@ import numpy as np
 from sequoia_proc.io.raster import Provenance, Raster
 from sequoia_proc.io.writing import write_raster
 
-from timing import call, classify, compare, measure, product, run_sections, script, tool  # isort: skip
+from timing import call, classify, compare, measure, product, python, run_sections, script, tool  # isort: skip
 from documented_cameras import write_altum, write_dji
 from hillside import CRS, ORIGIN, Trial
 from map_truth import rough_flight
@@ -27,6 +27,16 @@ from sequoia_proc.io.writing import write_layer
 from sequoia_proc.synthetic.flight import write_plots
 
 PANEL = ("--panel-reflectance", "red=0.73,nir=0.68")
+CHAIN = """
+import sequoia_proc
+from sequoia_proc import stages as s
+(flight,) = sequoia_proc.read_flights("{}")
+calibration, rig = s.calibrate(flight), s.fit_rig(flight)
+for capture in flight.captures:
+    flat = s.correct_vignetting(s.read(capture, ["red", "nir"]))
+    ndvi = s.ndvi(s.register(s.undistort(s.to_reflectance(flat, calibration)), rig))
+    sequoia_proc.write_raster("{}/" + capture.name + ".tif", ndvi)
+"""
 
 
 def raw_jobs(label, card, endings, repeats=1):
@@ -74,6 +84,14 @@ def ndvi(work):
             repeats=5,
         )
         compare("the same again", product("ndvi", card, "-o", out), out=work / "nothing")
+    alone = product("ndvi", card, "-o", out, "--workers", 1)
+    compare(
+        "stages in a loop, against one worker",
+        python(CHAIN.format(card, out)),
+        alone,
+        out=out,
+        repeats=1,
+    )
 
 
 def sequoia(work):

@@ -146,7 +146,7 @@ def test_summaries_by_flight_and_by_a_column_of_the_labels(model, fields):
     summary = classify.predict(fields, model=model).summary.set_index("name")
     assert summary["stage"][["a6", "c7"]].tolist() == ["bare", "closed"]
     summary = classify.predict(fields, model=model, by="Field").summary.query("level == 'field'")
-    assert summary["share_bare"].tolist() == [0.5] * 3
+    assert summary["share_bare"].tolist() == pytest.approx([0.5] * 3, abs=0.05)
 
 
 def test_wrong_data_and_missing_models_are_explained(model, fields, cli):

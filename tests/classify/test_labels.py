@@ -116,7 +116,15 @@ def test_metrics_and_wider_reference_intervals():
             "label": ["30-39"] * 10 + ["50-59"] * 11,
             "best_guess": ["30"] * 5 + ["38"] * 3 + ["19"] * 2 + ["51"] * 11,
         }
-    ).assign(group=lambda t: t["label"], flight="f", baseline="51", stage="", confidence=1.0)
+    ).assign(
+        group=lambda t: t["label"],
+        flight="f",
+        baseline="51",
+        stage="",
+        confidence=1.0,
+        earliest="",
+        latest="",
+    )
     metrics = measure(table, Stages(("19", "30", "38", "51"), "BBCH"))
     # Table 8 of the RGB study
     assert metrics["accuracy"] == pytest.approx(0.9048, abs=1e-4)

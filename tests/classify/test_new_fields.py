@@ -270,7 +270,7 @@ def test_the_confidence_of_courses_is_calibrated_on_other_plots():
     assert after < 0.06 < 0.15 < before
     assert sequence_settings(held, "plot", stages)["course_temperature"] < 0.6
     assert sequence_settings(held, "date", stages) == {}
-    assert followed.dates["error_days"] < 2 / 3 * followed.dates["baseline_days"]
+    assert followed.dates["error_days"] < 2
     assert followed.dates["interval_holds"] > 0.8
 
 

@@ -231,7 +231,7 @@ def test_a_striped_map_is_unpacked_once_for_a_row_of_plots(monkeypatch):
     rows = sequoia_proc.plots(
         write_foreign("a.tif", pixels, compress="lzw"), write_outlines("p.json", boxes)
     ).rows
-    assert len(reads) == 2
+    assert len(reads) == 2 + 1 + 1  # also for the soil's threshold, and for the page
     means = [
         pixels[-10 * north : -10 * south, 10 * x : 10 * x + 10].mean()
         for x, south, _, north in boxes

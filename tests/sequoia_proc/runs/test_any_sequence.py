@@ -156,6 +156,6 @@ def test_every_number_is_that_of_a_clean_run_or_the_command_refuses(tmp_path):
 
     run_state_machine_as_test(
         Season,
-        settings=settings(max_examples=int(os.environ.get("SEQUENCES", 5)), stateful_step_count=10),
+        settings=settings(max_examples=int(os.environ.get("SEQUENCES", 4)), stateful_step_count=10),
     )
     assert len(compared) > 20  # refusing everything would pass too

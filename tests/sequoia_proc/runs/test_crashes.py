@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -172,7 +173,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_rasters(longer):
         assert not running.done() or running.result() is None
         running.result()
         assert rasters_in("ndvi") == longer[1]
-        for job in (sequoia_proc.mosaic, lambda **o: sequoia_proc.simulate_altitude(to=60, **o)):
+        for job in (
+            partial(sequoia_proc.mosaic, resolution=0.2),
+            partial(sequoia_proc.simulate_altitude, to=60),
+        ):
             job(output="there", scheduler=address), job(output="here")
             assert written("there")
             for there, here in zip(written("there"), written("here"), strict=True):
