@@ -186,10 +186,19 @@ def _gathering(
 
 
 def _gathered(plane: Array, down: _Weights, across: _Weights) -> Array:
-    def mean(values: Array) -> Array:
-        fewer_rows = np.vstack([weights @ values[rows] for rows, weights in down])
-        return np.hstack([fewer_rows[:, columns] @ weights.T for columns, weights in across])
-
-    if not (gaps := np.isnan(plane)).any():
-        return mean(plane)
-    return _mean_of_valid(mean(cv2.patchNaNs(plane.copy(), 0)), mean((~gaps).astype("f4")))
+    """Gaps are left out of each mean. Only the columns that have any are worked out twice."""
+    sums = []
+    for rows, weights in down:
+        total = weights @ plane[rows]
+        share, gapped = np.ones_like(total), np.flatnonzero(np.isnan(total[0]))
+        if gapped.size:
+            valid = np.isfinite(values := plane[rows, gapped])
+            total[:, gapped], share[:, gapped] = (
+                weights @ np.where(valid, values, 0),
+                weights @ valid,
+            )
+        sums.append((total, share))
+    both = np.concatenate(sums, axis=1)
+    return _mean_of_valid(
+        *np.concatenate([both[..., columns] @ w.T for columns, w in across], axis=2)
+    )
