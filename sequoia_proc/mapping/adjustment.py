@@ -101,7 +101,7 @@ def adjust(
                 np.bincount(seen.frame, bundle.errors_px(seen, priors).clip(0, 3 * tolerance))
                 / counts
             )
-            if step >= len(tolerances_px) and (before - errors).max() < _SETTLED * tolerance:
+            if step >= len(tolerances_px) and abs(before - errors).max() < _SETTLED * tolerance:
                 break
             before = errors
     return bundle
