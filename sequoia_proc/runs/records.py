@@ -123,7 +123,8 @@ def command_line(
 ) -> str:
     """What to type for the same result: `words`, then the `options` that are not their default."""
     line = list(words)
-    for name, value in options.items():
+    for name, given in options.items():
+        value = given.tolist() if hasattr(given, "tolist") else given  # a NumPy number
         option = "--" + name.removesuffix("_height").replace("_", "-")
         if value in (None, (), [], defaults.get(name)):
             continue

@@ -16,6 +16,7 @@ import sequoia_proc
 from classify.options import Settings
 from classify.training.preparing import load_labelled
 from sequoia_proc import InputError, OutputError, read_patches
+from sequoia_proc.runs.records import command_line
 from sequoia_proc.synthetic.flight import write_plots
 from sequoia_proc.synthetic.route import Pose
 
@@ -165,3 +166,8 @@ def test_a_model_and_pages_tell_nothing_of_places_times_or_paths(tmp_path):
     page = Path("model-evaluation/report.html").read_text(encoding="utf-8")
     assert ("unlabelled.tif" in page, tmp_path.name in page) == (True, False)
     assert json.loads(Path("model/metrics.json").read_bytes())["samples"]
+
+
+def test_numpy_numbers_are_typed_like_plain_ones():
+    options = {"blur": np.float64(0.5), "stride": np.int64(50), "to": np.array([60, 100])}
+    assert command_line(["x"], options, {"stride": 50}) == "x --blur 0.5 --to 60,100"
