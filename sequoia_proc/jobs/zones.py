@@ -102,10 +102,8 @@ def zones(
             f"work. "
             "Give a smaller --count or --width, or check the boundary."
         )
-    limits, shapes = (
-        layer.provenance.limits(layer.bands[0]),
-        np.array([zone.shape for zone in found]),
-    )
+    limits = layer.provenance.limits(layer.bands[0])
+    shapes = np.array([zone.shape for zone in found])
     rows: list[Row] = [
         {
             "zone": n,
@@ -133,20 +131,17 @@ def zones(
             write_outlines(
                 out.staged(prescription.name), moved_shapes(parts, crs, WGS84), WGS84, doses
             )
-    notes = [
-        *(LIMITS[word] for word in limits),
-        *[_UNTRIED] * bool(per_ha),
-        *layer.notes,
-        *out.notes,
-    ]
+    notes = [LIMITS[word] for word in limits]
+    if prescription:
+        notes.append(_UNTRIED)
+    notes += [*layer.notes, *out.notes]
     if field is not None and (bare := 1 - shapely.area(shapes).sum() / field.area) > 0.005:
         notes.append(f"{bare:.0%} of {boundary} is not on the map, and so is in no zone.")
     means = np.array([zone.mean for zone in found])
     if np.diff(means).min() < _LEAST_STEP * np.abs(means).max():
         notes.append("Two zones hardly differ in their mean. Fewer zones may serve better.")
-    notes += ["Without --boundary, any road or hedge on the map is in a zone too."] * (
-        field is None
-    )
+    if field is None:
+        notes.append("Without --boundary, any road or hedge on the map is in a zone too.")
     total = significant(sum(row["amount"] for row in rows), 5) if per_ha else None
     return ZonesResult(path, picture, layer.bands[0], rows, prescription, total, notes)
 
